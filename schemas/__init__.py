@@ -1,0 +1,1 @@
+"""Arrow schemas, small frozen records and the class list."""

@@ -1,0 +1,52 @@
+"""Training examples, and the Parquet shards that carry them to a machine with no video libraries."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streetgrid.schemas.labels import Labels
+
+SHARD_BYTES = 32 << 20
+SHARD = pa.schema(
+    {
+        "source": pa.string(),
+        "image": pa.binary(),
+        "boxes": pa.list_(pa.float32()),
+        "classes": pa.list_(pa.int8()),
+        "ignore": pa.list_(pa.bool_()),
+        "declared": pa.list_(pa.int8()),
+    }
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    source: str  # the video or image set, which is never split between training and validation
+    image: bytes  # an image file
+    labels: Labels  # in that image's pixels, all on frame 0
+
+
+def write_shards(examples: Sequence[Example], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    shard_of = np.cumsum([len(example.image) for example in examples]) // SHARD_BYTES
+    for shard in np.unique(shard_of):
+        rows = [_row(examples[position]) for position in np.flatnonzero(shard_of == shard)]
+        pq.write_table(pa.Table.from_pylist(rows, SHARD), folder / f"shard-{shard:05}.parquet")
+
+
+def read_shards(folder: Path) -> Iterator[Example]:
+    for path in sorted(folder.rglob("shard-*.parquet")):
+        for row in pq.read_table(path).to_pylist():
+            frames = np.zeros(len(row["classes"]))
+            labels = Labels.of(frames, row["boxes"], row["classes"], row["ignore"], frozenset(row["declared"]))
+            yield Example(row["source"], row["image"], labels)
+
+
+def _row(example: Example) -> dict[str, object]:
+    labels = example.labels
+    columns = (labels.boxes.ravel(), labels.classes, labels.ignore, sorted(labels.declared))
+    return dict(zip(SHARD.names, (example.source, example.image, *columns), strict=True))
