@@ -34,7 +34,7 @@ def write_shards(examples: Sequence[Example], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     shard_of = np.cumsum([len(example.image) for example in examples]) // SHARD_BYTES
     for shard in np.unique(shard_of):
-        rows = [_row(examples[position]) for position in np.flatnonzero(shard_of == shard)]
+        rows = [_row(examples[position]) for position in np.flatnonzero(shard_of == shard).tolist()]
         pq.write_table(pa.Table.from_pylist(rows, SHARD), folder / f"shard-{shard:05}.parquet")
 
 

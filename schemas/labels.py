@@ -1,5 +1,6 @@
 """The one table that every label format loads into."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -38,6 +39,13 @@ class Labels:
             declared,
             None if covered is None else np.unique(np.asarray(covered, np.int64)),
         )
+
+    @classmethod
+    def join(cls, parts: Sequence["Labels"], declared: frozenset[int], covered: Any = None) -> Self:
+        parts = parts or [cls.of([], [], [], [])]
+        columns = zip(*((part.frames, part.boxes, part.classes, part.ignore) for part in parts), strict=True)
+        frames, boxes, classes, ignore = map(np.concatenate, columns)
+        return cls.of(frames, boxes, classes, ignore, declared, covered)
 
     def __len__(self) -> int:
         return len(self.frames)

@@ -1,12 +1,15 @@
 """The small records that cross Beam's edges and that an output keeps."""
 
-from dataclasses import asdict, dataclass, field
+import hashlib
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
 
 from streetgrid.schemas.video import Span
 
 STAGES = ("decode", "detect", "nms", "write")
+TIME_BINS = 120
 Polygon = tuple[tuple[float, float], ...]
 
 
@@ -16,6 +19,10 @@ class VideoFile:
     url: str
     size: int
     stamp: str  # the time of its last change, or its ETag
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(f"{self.size} {self.stamp}".encode()).hexdigest()[:8]
 
 
 @dataclass(frozen=True)
@@ -42,9 +49,8 @@ class Video:
     """An input file, as probed."""
 
     name: str
-    url: str
     camera: str
-    fingerprint: str  # changes with the file, and with what the cameras file says of it
+    fingerprint: str
     start: Start = field(default_factory=Start)
     masks: tuple[Polygon, ...] = ()
     codec: str | None = None  # None if it could not be read
@@ -53,6 +59,11 @@ class Video:
     duration_s: float | None = None
     length: int = 0  # in frames, which its commits must cover
     problems: tuple[Problem, ...] = ()
+
+    @property
+    def bin_s(self) -> float:
+        """The step in which the report follows this video over time."""
+        return max(1.0, (self.duration_s or 0) / TIME_BINS)
 
     def to_json(self) -> dict[str, Any]:
         start = {
@@ -66,7 +77,7 @@ class Video:
         start = fields["start"]
         times = {key: start[key] and datetime.fromisoformat(start[key]) for key in ("local_time", "recorded_at")}
         masks = tuple(tuple(map(tuple, mask)) for mask in fields["masks"])
-        return cls(**fields | {"start": Start(**start | times), "masks": masks, "problems": _problems(fields)})
+        return replace(cls(**fields), start=Start(**start | times), masks=masks, problems=_problems(fields))
 
 
 @dataclass(frozen=True)
@@ -88,8 +99,9 @@ class Commit:
     start: int
     stop: int
     frames: int
-    end_s: float  # the time of the last frame that was analysed
-    counts: dict[str, int]  # detections by class
+    start_s: float
+    stop_s: float
+    activity: list[list[int]]  # for each of the video's time bins: its number, frames, and boxes of each class
     seconds: dict[str, float]  # by stage
     labelled: tuple[int, ...]
     problems: tuple[Problem, ...]
@@ -99,8 +111,23 @@ class Commit:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"labelled": tuple(fields["labelled"]), "problems": _problems(fields)})
+        return replace(cls(**fields), labelled=tuple(fields["labelled"]), problems=_problems(fields))
 
 
 def _problems(fields: dict[str, Any]) -> tuple[Problem, ...]:
     return tuple(Problem(**problem) for problem in fields["problems"])
+
+
+@dataclass(frozen=True)
+class Work:
+    """What this run did, as against what the output holds."""
+
+    frames: int = 0
+    footage_s: float = 0.0
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage, summed over workers
+
+    @classmethod
+    def total(cls, parts: Iterable["Work"]) -> Self:
+        parts = list(parts)
+        seconds = {stage: sum(part.seconds.get(stage, 0.0) for part in parts) for stage in STAGES}
+        return cls(sum(part.frames for part in parts), sum(part.footage_s for part in parts), seconds)

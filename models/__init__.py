@@ -1,0 +1,1 @@
+"""Detectors, NMS, training and the shipped weights. Needs no Beam, PyAV or DuckDB."""
