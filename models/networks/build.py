@@ -1,0 +1,32 @@
+"""Networks from records, and their weights to and from safetensors."""
+
+import safetensors.torch
+from safetensors import SafetensorError
+
+from streetgrid.models.networks.base import Backbone, Network
+from streetgrid.models.networks.grid import Grid
+from streetgrid.models.networks.street import Street
+from streetgrid.models.record import ModelRecord
+from streetgrid.schemas.errors import UsageError
+
+
+def new_network(record: ModelRecord, pretrained: bool) -> Network:
+    backbone = Backbone(record.backbone, pretrained)
+    return Street(backbone) if record.architecture == "street" else Grid(backbone)
+
+
+def load_network(record: ModelRecord, weights: bytes, origin: str) -> Network:
+    network = new_network(record, pretrained=False)
+    try:
+        network.load_state_dict(safetensors.torch.load(weights))
+    except (SafetensorError, RuntimeError) as error:
+        raise UsageError(f"{origin} does not hold this model's weights: {str(error).splitlines()[0]}") from error
+    return network.eval()
+
+
+def dump_weights(network: Network) -> bytes:
+    """Kernels in 16 bits. The few other values keep 32: a variance can be too small for 16."""
+    state = network.state_dict()
+    return safetensors.torch.save(
+        {name: (value.half() if value.ndim == 4 else value).cpu().contiguous() for name, value in state.items()}
+    )
