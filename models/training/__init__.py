@@ -1,0 +1,1 @@
+"""Training: examples, augmentation, the loop and the export."""

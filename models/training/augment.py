@@ -1,0 +1,95 @@
+"""Makes photos look like more, and worse, cameras."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from streetgrid.models.images import decode_image, encode_jpeg
+from streetgrid.schemas.boxes import area
+from streetgrid.schemas.classes import ALL_CLASSES
+from streetgrid.schemas.fit import Fit
+from streetgrid.schemas.labels import Labels
+
+ZOOM = (0.4, 1.7)  # relative to the size at which the model will see the picture
+STRETCH = 1.25
+LEAST_VISIBLE = 0.25
+LEAST_SIDE = 3
+LUMA = np.array([0.299, 0.587, 0.114])
+
+Picture = tuple[np.ndarray, Labels]
+
+
+def compose(draw: Callable[[], Picture], side: int, fit: Fit, mosaic: float, rng: np.random.Generator) -> Picture:
+    """A square of random crops of one picture or, with the chance `mosaic`, of four.
+
+    A class that a picture doesn't declare becomes an ignore region over its tile.
+    """
+    tiles = [(0, 0, side, side)]
+    if rng.random() < mosaic:
+        x, y = rng.integers(side // 4, 3 * side // 4, size=2)
+        tiles = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
+    canvas = np.full((side, side, 3), rng.integers(0, 160), np.uint8)
+    parts = []
+    for x1, y1, x2, y2 in tiles:
+        image, labels = draw()
+        boxes, classes, ignore = _paste(image, labels, canvas[y1:y2, x1:x2], fit, rng)
+        parts.append((boxes + np.array([x1, y1, x1, y1]), classes, ignore))
+        parts += [
+            (np.array([[x1, y1, x2, y2]]), np.array([c]), np.array([True])) for c in ALL_CLASSES - labels.declared
+        ]
+    boxes, classes, ignore = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return canvas, Labels.of(np.zeros(len(boxes)), boxes, classes, ignore)
+
+
+def _paste(
+    image: np.ndarray, labels: Labels, tile: np.ndarray, fit: Fit, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Draws a scaled, shifted and maybe mirrored picture on the tile, and gives what is left of its labels."""
+    size, room = np.array(image.shape[1::-1]), np.array(tile.shape[1::-1])
+    stretch = STRETCH ** rng.uniform(-0.5, 0.5)
+    scale = np.array(fit.size(*size)) / size * np.exp(rng.uniform(*np.log(ZOOM))) * [stretch, 1 / stretch]
+    focus = rng.uniform(size=2) * size
+    objects = labels[~labels.ignore]
+    if len(objects) and rng.random() < 0.7:
+        # Each class in the picture is equally likely, so a bicycle among cars is rarely cropped away.
+        chosen = rng.choice(objects.boxes[objects.classes == rng.choice(np.unique(objects.classes))])
+        focus = (chosen[:2] + chosen[2:]) / 2
+    slack = room - size * scale
+    shift = np.clip(room * rng.uniform(0.2, 0.8, 2) - focus * scale, np.minimum(slack, 0), np.maximum(slack, 0))
+    if rng.random() < 0.5:
+        scale[0], shift[0] = -scale[0], room[0] - shift[0]
+
+    # OpenCV maps pixel centres, and boxes are in pixel edges.
+    matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
+    tile[:] = cv2.warpAffine(image, matrix, tuple(room), borderValue=tile[0, 0].tolist())
+    whole = np.sort(labels.boxes.reshape(-1, 2, 2) * scale + shift, axis=1).reshape(-1, 4)
+    boxes = np.clip(whole, 0, np.tile(room, 2))
+    too_little = (area(boxes) < LEAST_VISIBLE * area(whole)) | ((boxes[:, 2:] - boxes[:, :2]).min(axis=1) < LEAST_SIDE)
+    shown = area(boxes) > 0
+    return boxes[shown], labels.classes[shown], (labels.ignore | too_little)[shown]
+
+
+def degrade(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Changes colour and exposure, and sometimes adds night, low resolution, blur or JPEG blocks."""
+    saturation = 0 if rng.random() < 0.06 else rng.uniform(0.4, 1.5)
+    colour = (saturation * np.eye(3) + (1 - saturation) * LUMA) * rng.uniform(0.88, 1.12, (3, 1))
+    if rng.random() < 0.25:  # vehicles and clothes come in any colour
+        colour = colour[:, rng.permutation(3)]
+    night = rng.random() < 0.1
+    gamma, white = (
+        (rng.uniform(1.3, 2.2), rng.uniform(90, 220)) if night else (1.45 ** rng.uniform(-1, 1), rng.uniform(190, 300))
+    )
+    black = rng.uniform(-15, 15) if night or rng.random() < 0.7 else rng.uniform(15, 70)  # haze
+    tones = np.clip(black + (white - black) * np.linspace(0, 1, 256) ** gamma, 0, 255).astype(np.uint8)
+    image = cv2.LUT(cv2.transform(image, colour), tones)
+
+    size = image.shape[1::-1]
+    if rng.random() < 0.3:
+        shrink = rng.uniform(0.45, 0.9)
+        image = cv2.resize(image, None, fx=shrink, fy=shrink)
+    if rng.random() < 0.15:
+        image = cv2.blur(image, (int(rng.choice([1, 3, 5])), int(rng.choice([1, 3]))))
+    if rng.random() < 0.3:
+        image = decode_image(encode_jpeg(image, int(rng.integers(15, 70))))
+    return cv2.resize(image, size)

@@ -1,0 +1,72 @@
+"""The part of `streetgrid train` that follows reading the labels.
+
+`python -m streetgrid.models.training SHARDS` runs it alone, on a machine with no Beam or PyAV.
+"""
+
+import argparse
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from streetgrid.models.arguments import number
+from streetgrid.models.devices import choose_device
+from streetgrid.models.training.recipe import Budget, default_recipe
+from streetgrid.models.training.split import hold_out
+from streetgrid.models.training.teacher import label_with_teacher
+from streetgrid.schemas.errors import UsageError
+from streetgrid.schemas.examples import Example
+
+DEFAULT_MINUTES = 30
+
+log = logging.getLogger(__name__)
+
+
+def add_training_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--output", required=True, type=local_folder, metavar="MODEL", help="the folder for the model")
+    add("--model", default="street", help="where to start: street (the default), grid-N, or a trained model's folder")
+    add("--backbone", metavar="NAME", help="start anew on this pretrained timm backbone")
+    add("--teacher", metavar="NAME", help="a model that labels the classes which a label set lacks")
+    add("--minutes", type=number(float, above=0), help=f"the time budget (default {DEFAULT_MINUTES}, unless --steps)")
+    add("--steps", type=number(int, above=0), help="a budget in steps, which makes a run repeatable")
+    add("--holdout", type=number(float, least=0, most=0.5), default=0.1, help="the share to validate on (default 0.1)")
+    add("--batch-size", type=number(int, above=1), help="default 16 on a CPU and 96 on a GPU")
+    add("--seed", type=number(int, least=0), default=0)
+    add("--device", choices=["auto", "cpu", "cuda"], default="auto")
+
+
+def local_folder(text: str) -> Path:
+    if "://" in text or not text:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a local folder; train into one, and copy it afterwards")
+    return Path(text).expanduser()
+
+
+def check_output(folder: Path, own: str | None = None) -> None:
+    """Training may take hours, so it never replaces a model, or anything but its checkpoint and its `own` entry."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(f"cannot write to the folder {folder}: {error.strerror}") from error
+    held = {entry.name for entry in folder.iterdir()} - {own, "checkpoint.partial"}
+    if held and "checkpoint.safetensors" not in held:
+        raise UsageError(f"{folder} is not empty; choose a new folder for --output")
+
+
+def train_from_options(examples: Sequence[Example], validation: Sequence[Example], options: argparse.Namespace) -> None:
+    from streetgrid.models.training.loop import train
+
+    device = choose_device(options.device)
+    recipe = default_recipe(options.model, options.backbone, device, options.seed, options.batch_size)
+    budget = Budget(options.minutes or (None if options.steps else DEFAULT_MINUTES), options.steps)
+    if not validation:
+        examples, validation = hold_out(examples, options.holdout, options.seed)
+        if validation:
+            log.info("Held out for validation: %s", ", ".join(sorted({example.source for example in validation})))
+        elif options.holdout:
+            log.info("One video or image set can't be split, so there is no validation; add another, or --validate")
+    if options.teacher:
+        examples = label_with_teacher(examples, options.teacher, device)
+    train(examples, validation, recipe, budget, device, options.output)
+    log.info("The model is ready: streetgrid run VIDEOS --output out --model %s", options.output)

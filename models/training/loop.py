@@ -1,0 +1,135 @@
+"""The training loop that `street` and the grids share."""
+
+import hashlib
+import itertools
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import cv2
+import torch
+from torch.utils.data import DataLoader
+
+from streetgrid.models.catalog import open_trained
+from streetgrid.models.curves import mean
+from streetgrid.models.devices import count_cores
+from streetgrid.models.networks.base import Targets
+from streetgrid.models.networks.build import new_network
+from streetgrid.models.record import ModelRecord
+from streetgrid.models.runtimes.cuda import TorchDetector
+from streetgrid.models.training.batches import Batches
+from streetgrid.models.training.export import save_model
+from streetgrid.models.training.plot import plot_history
+from streetgrid.models.training.recipe import Budget, Recipe, starting_record
+from streetgrid.models.training.state import TrainingState
+from streetgrid.models.training.validate import ap50_by_class
+from streetgrid.schemas.errors import StreetgridError, UsageError
+from streetgrid.schemas.examples import Example
+
+CHECKPOINT_FILE, PLOT_FILE = "checkpoint.safetensors", "training.png"
+CHECKPOINT_EVERY_S = 20.0
+VALIDATIONS = 5
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    examples: Sequence[Example],
+    validation: Sequence[Example],
+    recipe: Recipe,
+    budget: Budget,
+    device: str,
+    output: Path,
+) -> ModelRecord:
+    """Trains, or carries on from the checkpoint in `output`, and leaves a model there."""
+    if not any((~example.labels.ignore).any() for example in examples):
+        raise UsageError("the training set holds no box of any of the six classes")
+    torch.manual_seed(recipe.seed)
+    record = starting_record(recipe.model, recipe.backbone)
+    checkpoint, identity = output / CHECKPOINT_FILE, asdict(recipe) | {"data": _digest(examples)}
+    resumes = checkpoint.exists()
+    network = new_network(record, not resumes) if recipe.backbone else open_trained(recipe.model).network()
+    state = TrainingState(network, recipe, device)
+    if resumes:
+        state.restore(checkpoint, identity)
+        log.info("Resuming at step %d", state.step)
+    output.mkdir(parents=True, exist_ok=True)
+
+    log.info("Training on %d images, validating on %d, on %s", len(examples), len(validation), device)
+    batches = _load(Batches(examples, recipe, record.fit), state.step, device)
+    while (before := budget.progress(state.step, state.elapsed_s)) < 1:
+        state.history.append(_train_a_while(state, batches, budget, recipe.batch_size))
+        after = min(1, budget.progress(state.step, state.elapsed_s))
+        if validation and int(after * VALIDATIONS) > int(before * VALIDATIONS):
+            detector = TorchDetector(state.average, record.fit, device, batch_size=1)
+            state.history[-1]["ap50"] = ap50_by_class(detector, validation, record.nms)
+        state.save(checkpoint, identity)
+        _log_progress(state, after)
+
+    if recipe.start_share:
+        state.blend(open_trained(recipe.model).network(), recipe.start_share)
+    run = {
+        "recipe": asdict(replace(recipe, model=Path(recipe.model).name)),
+        "steps": state.step,
+        "minutes": round(state.elapsed_s / 60, 1),
+        "device": torch.cuda.get_device_name() if device == "cuda" else device,
+        "images": dict(Counter(example.source for example in examples)),
+        "validation_images": dict(Counter(example.source for example in validation)),
+        "validation_ap50": state.history[-1].get("ap50"),
+    }
+    record = replace(record, training=[*record.training, run])
+    plot_history(state.history, output / PLOT_FILE)
+    save_model(state.average, record, output)
+    checkpoint.unlink()
+    return record
+
+
+def _load(batches: Batches, first_step: int, device: str) -> Iterator[tuple[torch.Tensor, Targets]]:
+    """On a CPU the network needs every core; a GPU needs them all to feed it."""
+    workers = max(1, count_cores() - 2) if device == "cuda" else 0
+    torch.backends.cudnn.benchmark = True
+    cv2.setNumThreads(0)
+    steps = itertools.count(first_step)
+    return iter(DataLoader(batches, batch_size=None, sampler=steps, num_workers=workers, pin_memory=workers > 0))
+
+
+def _train_a_while(
+    state: TrainingState, batches: Iterator[tuple[torch.Tensor, Targets]], budget: Budget, batch_size: int
+) -> dict[str, float]:
+    started, elapsed_before = time.monotonic(), state.elapsed_s
+    losses: list[torch.Tensor] = []
+    while (progress := budget.progress(state.step, state.elapsed_s)) < 1:
+        losses.append(state.learn(*next(batches), progress))
+        state.elapsed_s = elapsed_before + time.monotonic() - started
+        if state.elapsed_s - elapsed_before >= CHECKPOINT_EVERY_S:
+            break
+    loss = torch.stack(losses).mean()
+    if not loss.isfinite():
+        raise StreetgridError(
+            f"training diverged before step {state.step}; try another --seed or a larger --batch-size"
+        )
+    images_per_s = len(losses) * batch_size / (state.elapsed_s - elapsed_before)
+    return {"step": state.step, "loss": loss.item(), "images_per_s": images_per_s}
+
+
+def _log_progress(state: TrainingState, progress: float) -> None:
+    entry = state.history[-1]
+    minutes_left = state.elapsed_s / 60 * (1 / progress - 1)
+    map50 = mean(entry.get("ap50", {}).values())
+    log.info(
+        f"{progress:4.0%}  step {state.step}  loss {entry['loss']:.3f}  {entry['images_per_s']:.0f} images/s  "
+        f"{minutes_left:.1f} min left" + ("" if map50 is None else f"  mAP50 {100 * map50:.1f}")
+    )
+
+
+def _digest(examples: Sequence[Example]) -> str:
+    digest = hashlib.sha256()
+    for example in examples:
+        labels = example.labels
+        digest.update(
+            b"".join([example.image, labels.boxes.tobytes(), labels.classes.tobytes(), labels.ignore.tobytes()])
+        )
+    return digest.hexdigest()[:12]

@@ -1,0 +1,72 @@
+"""The settings of a training run, and where its weights start."""
+
+import math
+from dataclasses import dataclass, replace
+
+from streetgrid.models.catalog import GRID_FITS, open_trained
+from streetgrid.models.nms import Nms
+from streetgrid.models.record import ModelRecord
+from streetgrid.schemas.errors import UsageError
+from streetgrid.schemas.fit import Fit
+
+STREET_FIT = Fit("area", 576, 320)
+WARM_UP = 0.03
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str
+    backbone: str | None  # start anew on this hub backbone, not from the model's weights
+    seed: int
+    batch_size: int
+    crop_sides: tuple[int, ...]
+    first_rate: float
+    last_rate: float
+    backbone_rate: float  # relative to the other layers'
+    weight_decay: float
+    mosaic: float = 0.6  # the share of images that are made of four
+    degrade: float = 0.85  # the share of images whose colour and quality change
+    frozen_norms: bool = False  # batch norms keep their statistics
+    start_share: float = 0.0  # of the starting weights, blended into the result
+
+    def rate(self, progress: float) -> float:
+        """A short warm-up, then a cosine from `first_rate` to `last_rate`."""
+        decayed = self.last_rate + (self.first_rate - self.last_rate) * (1 + math.cos(math.pi * progress)) / 2
+        return decayed * min(1, 0.01 + progress / WARM_UP)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A run ends at whichever limit comes first. Only a run without `minutes` is exactly repeatable."""
+
+    minutes: float | None
+    steps: int | None
+
+    def progress(self, step: int, elapsed_s: float) -> float:
+        return max(step / (self.steps or math.inf), elapsed_s / 60 / (self.minutes or math.inf))
+
+
+def starting_record(model: str, backbone: str | None) -> ModelRecord:
+    if backbone is None:
+        return open_trained(model).record
+    if model == "street":
+        return ModelRecord("street", backbone, STREET_FIT, Nms())
+    if model in GRID_FITS:
+        return ModelRecord("grid", backbone, GRID_FITS[model], Nms())
+    raise UsageError(f"--backbone starts a new model, so --model must be street or grid-N, not '{model}'")
+
+
+def default_recipe(
+    model: str, backbone: str | None, device: str, seed: int = 0, batch_size: int | None = None
+) -> Recipe:
+    batch_size = batch_size or (96 if device == "cuda" else 16)
+    if starting_record(model, backbone).architecture == "grid":
+        # The paper's Adam and rates. The backbone takes a tenth, or its pretraining would be lost.
+        sides = tuple(fit.width for fit in GRID_FITS.values())
+        recipe = Recipe(model, backbone, seed, batch_size, sides, 0.01, 0.001, backbone_rate=0.1, weight_decay=0)
+    else:
+        rate, sides = 0.003 * math.sqrt(batch_size / 96), (384 if device == "cuda" else 320,)
+        recipe = Recipe(model, backbone, seed, batch_size, sides, rate, rate / 50, backbone_rate=0.5, weight_decay=0.05)
+    if backbone is None:  # trained weights need a nudge, not a fresh start
+        return replace(recipe, first_rate=recipe.first_rate / 5, last_rate=recipe.last_rate / 5)
+    return recipe

@@ -1,0 +1,116 @@
+"""What a run changes as it goes, and the checkpoint that lets it survive a kill."""
+
+import copy
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from streetgrid.models.networks.base import Network, Targets
+from streetgrid.models.training.recipe import Recipe
+from streetgrid.schemas.errors import UsageError
+
+MAX_GRADIENT = 10.0
+MAX_AVERAGE_DECAY = 0.9995
+
+
+class TrainingState:
+    def __init__(self, network: Network, recipe: Recipe, device: str) -> None:
+        self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.average = copy.deepcopy(self.network).eval()  # the weights that are validated and kept
+        self.network.train(not recipe.frozen_norms).backbone.requires_grad_(recipe.backbone_rate > 0)
+        self.step, self.elapsed_s = 0, 0.0
+        self.history: list[dict[str, Any]] = []
+        self._recipe, self._device = recipe, device
+        self._optimizer = torch.optim.AdamW(_parameter_groups(self.network, recipe), fused=True)
+        self._precision = _precision(device)
+        self._scaler = torch.amp.GradScaler(device, enabled=self._precision == torch.float16)
+        self._averaged, self._current = (
+            [value for value in each.state_dict().values() if value.is_floating_point()]
+            for each in (self.average, self.network)
+        )
+
+    def learn(self, frames: Tensor, targets: Targets, progress: float) -> Tensor:
+        """Takes one step. The loss stays on the device, since reading it would stall a GPU."""
+        for group in self._optimizer.param_groups:
+            group["lr"] = self._recipe.rate(progress) * group["share"]
+        frames, *columns = (tensor.to(self._device, non_blocking=True) for tensor in (frames, *targets))
+        with torch.autocast(self._device, self._precision, enabled=self._precision is not None):
+            loss = self.network.loss(frames, Targets(*columns))
+        self._optimizer.zero_grad()
+        self._scaler.scale(loss).backward()
+        self._scaler.unscale_(self._optimizer)
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self.step += 1
+        decay = min(MAX_AVERAGE_DECAY, self.step / (self.step + 15))
+        get_ema_multi_avg_fn(decay)(self._averaged, self._current, self.step)
+        return loss.detach()
+
+    @torch.no_grad()
+    def blend(self, other: Network, share: float) -> None:
+        """Moves the averaged weights toward another network's."""
+        for ours, theirs in zip(self.average.parameters(), other.parameters(), strict=True):
+            ours.lerp_(theirs.to(self._device), share)
+
+    def save(self, path: Path, identity: dict[str, Any]) -> None:
+        parts = {"network": self.network.state_dict(), "average": self.average.state_dict()}
+        parts |= {f"moments{index}": moments for index, moments in self._optimizer.state_dict()["state"].items()}
+        tensors = {f"{part}/{name}": v.cpu().contiguous() for part, named in parts.items() for name, v in named.items()}
+        facts = {"identity": identity, "step": self.step, "elapsed_s": self.elapsed_s, "history": self.history}
+        save_file(tensors, path.with_suffix(".partial"), {"facts": json.dumps(facts)})
+        path.with_suffix(".partial").replace(path)
+
+    def restore(self, path: Path, identity: dict[str, Any]) -> None:
+        with safe_open(path, "pt") as file:
+            facts = json.loads(file.metadata()["facts"])
+        for name, value in json.loads(json.dumps(identity)).items():
+            if (before := facts["identity"].get(name)) != value:
+                raise UsageError(
+                    f"{path.parent} holds an unfinished run with {name} {before}, not {value}; "
+                    "repeat its command, or choose another --output"
+                )
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in load_file(path).items():
+            part, name = key.split("/")
+            parts.setdefault(part, {})[name] = tensor
+        self.network.load_state_dict(parts.pop("network"))
+        self.average.load_state_dict(parts.pop("average"))
+        parameters = [parameter for group in self._optimizer.param_groups for parameter in group["params"]]
+        for part, moments in parts.items():
+            parameter = parameters[int(part.removeprefix("moments"))]
+            # The fused optimiser needs its moments in the parameter's own memory layout.
+            self._optimizer.state[parameter] = {
+                name: value.to(self._device) if name == "step" else torch.empty_like(parameter).copy_(value)
+                for name, value in moments.items()
+            }
+        self.step, self.elapsed_s, self.history = facts["step"], facts["elapsed_s"], facts["history"]
+
+
+def _parameter_groups(network: Network, recipe: Recipe) -> list[dict[str, Any]]:
+    return [
+        {
+            "params": [
+                parameter
+                for name, parameter in network.named_parameters()
+                if name.startswith("backbone.") == in_backbone and (parameter.ndim > 1) == is_kernel
+            ],
+            "share": recipe.backbone_rate if in_backbone else 1.0,
+            "weight_decay": recipe.weight_decay if is_kernel else 0.0,
+        }
+        for in_backbone in (True, False)
+        for is_kernel in (True, False)
+    ]
+
+
+def _precision(device: str) -> torch.dtype | None:
+    """The 16-bit type that this processor computes in natively, if any."""
+    if device == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
