@@ -1,0 +1,1 @@
+"""The steps of the job: plain functions, and in `dofns` the Beam wrappers round them."""

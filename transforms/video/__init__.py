@@ -1,0 +1,1 @@
+"""Finding, probing, planning and decoding video."""

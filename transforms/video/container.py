@@ -1,0 +1,117 @@
+"""Opening a video so that it can reach no other file, and so that a storage fault never passes for damage."""
+
+import contextlib
+import os
+import posixpath
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import av
+from av.container import InputContainer
+from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
+
+from streetgrid.transforms import storage
+from streetgrid.transforms.video.errors import Unreadable
+
+MAX_PIXELS = 8192 * 8192
+BLOCK_BYTES = 4 << 20  # of a remote file, per request
+MAX_FAILED_READS = 8  # in a row
+_PLAYLISTS = (b"#EXTM3U", b"ffconcat", b"<MPD", b"v=0")
+
+
+class _Source:
+    """A file for FFmpeg to read, which keeps a fault that FFmpeg would take for the end."""
+
+    def __init__(self, file: IO[bytes], url: str, heartbeat: Callable[[], None]) -> None:
+        self.name = "video" + posixpath.splitext(url)[1].encode("ascii", "ignore").decode()  # a hint at the format
+        self.fault: Exception | None = None
+        self._file, self._heartbeat = file, heartbeat
+        self.tell = file.tell
+
+    def read(self, size: int) -> bytes:
+        self._heartbeat()
+        try:
+            return b"" if self.fault else self._file.read(size)
+        except Exception as error:
+            self.fault = error
+            return b""
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError):  # a damaged index can point anywhere
+            return -1
+
+
+@contextlib.contextmanager
+def open_video(url: str, heartbeat: Callable[[], None]) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """Raises `Unreadable` or `StorageError`. `heartbeat` is called at each read."""
+    with storage.blamed_on_storage("read", url):
+        filesystem, path = storage.resolve(url)
+        options: dict[str, Any] = {"block_size": BLOCK_BYTES} if storage.is_remote(url) else {}
+        file = filesystem.open(path, "rb", **options)
+    source = _Source(file, url, heartbeat)
+    try:
+        with file, _open_container(source) as container:
+            streams = [s for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
+            if not streams:
+                raise Unreadable("the file has no video stream")
+            stream = streams[0]
+            if stream.codec_context is None:
+                raise Unreadable("FFmpeg has no decoder for this file's codec")
+            if (stream.width or 0) * (stream.height or 0) > MAX_PIXELS:
+                raise Unreadable(f"{stream.width}x{stream.height} is past the limit of {MAX_PIXELS >> 20} megapixels")
+            # Segments already run side by side, and one thread conceals damage the same way every time.
+            stream.codec_context.thread_count = 1
+            stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+            yield container, stream
+    finally:
+        if source.fault:
+            raise storage.StorageError.of("read", url, source.fault)
+
+
+def read_packets(
+    container: InputContainer, stream: VideoStream, on_error: Callable[[av.FFmpegError], None] = lambda _: None
+) -> Iterator[av.Packet]:
+    """Carries on past damage, where the format lets FFmpeg find its place again."""
+    failures = 0
+    while failures < MAX_FAILED_READS:
+        try:
+            for packet in container.demux(stream):
+                if packet.size:
+                    failures = 0
+                    yield packet
+            return
+        except av.FFmpegError as error:
+            failures += 1
+            on_error(error)
+
+
+def decode_or_skip(stream: VideoStream, packet: av.Packet | None) -> list[VideoFrame]:
+    """The frames that a packet releases, or none if it is damaged. No packet drains the decoder."""
+    try:
+        return stream.codec_context.decode(packet)
+    except av.FFmpegError:
+        return []
+
+
+def _open_container(source: _Source) -> InputContainer:
+    limits = {"protocol_whitelist": "none"}  # so that playlists and concat scripts can open nothing
+    try:
+        return av.open(
+            source, "r", container_options=limits, options={"max_pixels": str(MAX_PIXELS)}, metadata_errors="replace"
+        )
+    except av.FFmpegError as error:
+        source.seek(0)
+        raise Unreadable(_why_unreadable(source.read(1024))) from error
+
+
+def _why_unreadable(head: bytes) -> str:
+    if not head:
+        return "the file is empty"
+    if head[4:8] == b"ftyp":
+        return "the MP4 index (moov atom) is missing or damaged; the recording was probably cut off"
+    if head.lstrip().startswith(_PLAYLISTS):
+        return "the file is a playlist or a script that names other files, which are not followed"
+    return "the file is not in a video format that FFmpeg can read"

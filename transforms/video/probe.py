@@ -1,0 +1,112 @@
+"""Indexes a video by reading all its packets, since headers lie about frame counts. Decodes only a few."""
+
+import math
+from array import array
+from collections.abc import Callable
+from fractions import Fraction
+
+import av
+import av.logging
+import numpy as np
+from av.container import InputContainer
+from av.video.frame import PictureType, VideoFrame
+from av.video.stream import VideoStream
+
+from streetgrid.schemas.video import Probe, Timing
+from streetgrid.transforms.video.container import decode_or_skip, open_video, read_packets
+from streetgrid.transforms.video.errors import Unreadable
+from streetgrid.transforms.video.scale import upright_size
+
+MISSING = np.iinfo(np.int64).min
+MAX_REORDER_S = 30  # a timestamp further back than this is a restarted clock, not a B-frame
+MAX_AVI_PADDING = 8  # empty frames at the end
+DEFAULT_RATE = 25  # FFmpeg's own, for a stream that states none
+
+
+def probe(url: str, heartbeat: Callable[[], None] = lambda: None) -> Probe:
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)
+    with av.logging.Capture() as log, open_video(url, heartbeat) as (container, stream):
+        scan = _Scan(container, stream)
+        if scan.first_frame is None:
+            raise Unreadable("no frame of the video stream can be decoded")
+        damage = scan.damage or _shortfall(container, stream, scan, [message for _, _, message in log])
+
+        pts, dts = np.asarray(scan.pts), np.asarray(scan.dts)
+        time_base = stream.time_base or Fraction(1, 1_000_000)
+        # AVI stores no display times, and FFmpeg's guesses are wrong once frames are reordered.
+        guessed = container.format.name == "avi" and stream.codec_context.has_b_frames
+        raw = bool(av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps)
+        rate = (raw and stream.codec_context.framerate) or stream.guessed_rate or stream.average_rate or DEFAULT_RATE
+        period_s = float(1 / rate)
+        if not guessed and not raw and _is_one_clock(pts, dts, time_base):
+            ticks = np.sort(pts)
+            period_s = float(np.median(np.diff(ticks)) * time_base) if len(ticks) > 1 else period_s
+            timing = Timing("indexed", time_base, period_s, int(ticks[0]), scan.keyframes_stand_alone)
+            entries = np.searchsorted(ticks, scan.keyframes if scan.keyframes_stand_alone else [])
+        else:
+            ticks = np.round(np.arange(len(pts)) * period_s / float(time_base)).astype(np.int64)
+            timing, entries = Timing("dts" if guessed else "pts", time_base, period_s, 0, False), np.zeros(1, np.int64)
+        entries = np.union1d([0], entries[entries < len(ticks)])
+        created = container.metadata.get("creation_time")
+        return Probe(
+            stream.codec.canonical_name, *upright_size(scan.first_frame), timing, ticks, entries, created, damage
+        )
+
+
+class _Scan:
+    """One pass over the packets."""
+
+    def __init__(self, container: InputContainer, stream: VideoStream) -> None:
+        self.pts, self.dts, self.keyframes = array("q"), array("q"), array("q")
+        self.packets = 0
+        self.first_frame: VideoFrame | None = None
+        self.keyframes_stand_alone = True
+        self.damage: str | None = None
+        self._stream = stream
+        self._position = 0
+        # This camera format ends with its index, which FFmpeg reads first, and then takes for a broken packet.
+        index = stream.index_entries if container.format.name == "hxvs" else ()
+        self._last_indexed = index[len(index) - 1].pos if len(index) else math.inf
+        for packet in read_packets(container, stream, self._note):
+            self._take(packet)
+        if self.first_frame is None:
+            self.first_frame = next(iter(decode_or_skip(self._stream, None)), None)
+
+    def _note(self, error: av.FFmpegError) -> None:
+        if not self.damage and self._position < self._last_indexed:
+            self.damage = f"the file is damaged after frame {len(self.pts)}: {error.strerror}"
+
+    def _take(self, packet: av.Packet) -> None:
+        self.packets, self._position = self.packets + 1, packet.pos or 0
+        if not packet.is_discard:  # an edit list hides these
+            self.pts.append(MISSING if packet.pts is None else packet.pts)
+            self.dts.append(MISSING if packet.dts is None else packet.dts)
+            if packet.is_keyframe and packet.pts is not None:
+                self.keyframes.append(packet.pts)
+        if self.first_frame is None:
+            self.first_frame = next(iter(decode_or_skip(self._stream, packet)), None)
+        elif packet.is_keyframe and 1 < len(self.keyframes) <= 4:
+            self._stream.codec_context.flush_buffers()
+            alone = [*decode_or_skip(self._stream, packet), *decode_or_skip(self._stream, None)]
+            self.keyframes_stand_alone &= any(f.pict_type == PictureType.I and not f.is_corrupt for f in alone)
+
+
+def _is_one_clock(pts: np.ndarray, dts: np.ndarray, time_base: Fraction) -> bool:
+    if (pts == MISSING).any() or len(np.unique(pts)) < len(pts):
+        return False
+    steps_back = (np.maximum.accumulate(pts) - pts).max() * float(time_base) > MAX_REORDER_S
+    return not steps_back and not (np.diff(dts[dts != MISSING]) < 0).any()
+
+
+def _shortfall(container: InputContainer, stream: VideoStream, scan: _Scan, messages: list[str]) -> str | None:
+    """Damage that loses whole packets, which the decoder therefore can't see."""
+    if "mp4" in container.format.name and scan.packets < len(stream.index_entries):
+        return f"the file ends after {scan.packets} of the {len(stream.index_entries)} frames that its index lists"
+    # An AVI's count includes the empty frames that pad a slow camera's output, so only its last frame can tell.
+    if container.format.name == "avi" and 0 <= scan.dts[-1] < stream.frames - 1 - MAX_AVI_PADDING:
+        return f"the file ends after {scan.dts[-1] + 1} of the {stream.frames} frames that its header lists"
+    for message in messages:
+        if any(sign in message for sign in ("ended prematurely", "EBML", "exceeds containing")):
+            return f"part of the file is missing or damaged: {message.strip()}"
+    return None

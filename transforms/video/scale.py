@@ -1,0 +1,36 @@
+"""From a decoded frame to a model's input."""
+
+from fractions import Fraction
+
+import numpy as np
+from av.video.frame import VideoFrame
+from av.video.reformatter import VideoReformatter
+
+from streetgrid.schemas.fit import Fit
+
+
+def _quarter_turns(frame: VideoFrame) -> int:
+    return round(frame.rotation / 90) % 4
+
+
+def upright_size(frame: VideoFrame) -> tuple[int, int]:
+    return (frame.height, frame.width) if _quarter_turns(frame) % 2 else (frame.width, frame.height)
+
+
+class Scaler:
+    """Scales first, and converts colour and turns afterwards, on a ninth of a 1080p frame's pixels."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+        self._reformatter = VideoReformatter()
+
+    def __call__(self, frame: VideoFrame, pixel_aspect: Fraction) -> np.ndarray:
+        """Upright RGB, with square pixels."""
+        turns = _quarter_turns(frame)
+        shown_width = frame.width * float(pixel_aspect)
+        if turns % 2:
+            height, width = self._fit.size(frame.height, shown_width)
+        else:
+            width, height = self._fit.size(shown_width, frame.height)
+        scaled = self._reformatter.reformat(frame, width, height, "rgb24", threads=1)
+        return np.rot90(scaled.to_ndarray(), turns)

@@ -1,0 +1,121 @@
+"""Decoders as supervised child processes, so that a crash or a hang in FFmpeg costs one file."""
+
+import atexit
+import contextlib
+import mmap
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from multiprocessing import Pipe
+from typing import Any
+
+import numpy as np
+
+from streetgrid.schemas.fit import Fit
+from streetgrid.schemas.video import Damage, FrameBatch, Probe, Span
+from streetgrid.transforms.video.errors import DecoderDied
+
+SLOTS = 2  # the decoder fills one while the worker reads the other
+SLOT_BYTES = 64 << 20  # only the pages that are touched take memory
+SILENCE_LIMIT_S = 120.0
+CHILD = (sys.executable, "-P", "-m", "streetgrid.transforms.video.child")
+
+
+def slot_view(memory: mmap.mmap, slot: int, shape: tuple[int, ...]) -> np.ndarray:
+    return np.ndarray(shape, np.uint8, memory, slot * SLOT_BYTES)
+
+
+class Decoder:
+    """One child process. Its methods raise `Unreadable`, `StorageError` or `DecoderDied`."""
+
+    def __init__(self) -> None:
+        self.damage: Damage | None = None  # of the last span
+        self.cpu_s = 0.0
+        self._connection, theirs = Pipe()
+        # The memory has no name, so nothing is left behind by a kill.
+        with (
+            theirs,
+            open(os.memfd_create("frames"), "r+b") if sys.platform == "linux" else tempfile.TemporaryFile() as file,
+        ):
+            file.truncate(SLOTS * SLOT_BYTES)
+            self._memory = mmap.mmap(file.fileno(), SLOTS * SLOT_BYTES)
+            handles = (theirs.fileno(), file.fileno())
+            self.process = subprocess.Popen(
+                [*CHILD, *map(str, handles)],
+                pass_fds=handles,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                process_group=0,  # Ctrl-C is for the parent: here it would look like a crash
+            )
+
+    def probe(self, url: str) -> Probe:
+        self._send(("probe", url))
+        return self._receive()[1]
+
+    def batches(self, span: Span, fit: Fit, batch_size: int, read_ahead: bool = True) -> Iterator[FrameBatch]:
+        """A batch's pixels are overwritten once the next is asked for."""
+        self.damage, self.cpu_s = None, 0.0
+        self._send(("decode", span, fit, batch_size, SLOTS if read_ahead else 1))
+        while (message := self._receive())[0] == "batch":
+            slot, shape, indices, times_s, size = message[1]
+            yield FrameBatch(indices, times_s, size, slot_view(self._memory, slot, shape))
+            self._send("free")
+        self.damage, self.cpu_s = message[1]
+
+    def close(self) -> None:
+        with self.process:
+            self.process.kill()
+        self._connection.close()
+
+    def _send(self, message: object) -> None:
+        with contextlib.suppress(OSError):  # the next receive tells how it died
+            self._connection.send(message)
+
+    def _receive(self) -> tuple[str, Any]:
+        while True:
+            try:
+                if not self._connection.poll(SILENCE_LIMIT_S):
+                    raise DecoderDied(f"the decoder hung for {SILENCE_LIMIT_S:g} seconds")
+                kind, content = self._connection.recv()
+            except (EOFError, OSError) as error:
+                status = self.process.wait()
+                cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+                raise DecoderDied(f"the decoder crashed ({cause})") from error
+            if kind == "failed":
+                raise content
+            if kind != "alive":
+                return kind, content
+
+
+_idle: list[Decoder] = []
+_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def borrow_decoder() -> Iterator[Decoder]:
+    """A decoder of this process's pool. After any error it may be mid-request, so it is not reused."""
+    with _lock:
+        decoder = _idle.pop() if _idle else Decoder()
+    try:
+        yield decoder
+    except BaseException:
+        decoder.close()
+        raise
+    _idle.append(decoder)
+
+
+def start_decoders(count: int) -> None:
+    """Lets them load while the caller does."""
+    _idle.extend(Decoder() for _ in range(count - len(_idle)))
+
+
+@atexit.register
+def close_decoders() -> None:
+    while _idle:
+        _idle.pop().close()
