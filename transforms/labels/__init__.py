@@ -1,0 +1,1 @@
+"""Label files as people have them, read into one table."""

@@ -1,0 +1,159 @@
+"""The pictures behind labels, from image files or from a video, for training and evaluation."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streetgrid.models.images import decode_image, encode_jpeg, resize
+from streetgrid.schemas.errors import UsageError
+from streetgrid.schemas.examples import Example
+from streetgrid.schemas.fit import Fit
+from streetgrid.schemas.labels import Labels
+from streetgrid.schemas.video import Probe
+from streetgrid.transforms import storage
+from streetgrid.transforms.labels.frames import as_video_labels
+from streetgrid.transforms.labels.images import ImageFinder, stem
+from streetgrid.transforms.labels.recognise import find_sources
+from streetgrid.transforms.labels.sets import LabelError, LabelOptions, LabelSet
+from streetgrid.transforms.video.errors import DecoderDied, Unreadable
+from streetgrid.transforms.video.listing import VIDEO_EXTENSIONS
+from streetgrid.transforms.video.supervisor import borrow_decoder
+
+TRAINING_FIT = Fit("area", 768, 448)  # a little above the models' inputs, since augmentation zooms in
+MAX_TRAINING_FRAMES = 2000  # per video; more would be near copies
+
+
+class Picture(NamedTuple):
+    frame: int
+    size: tuple[int, int]  # before scaling
+    pixels: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Footage:
+    """A label set with its pictures."""
+
+    name: str
+    found: LabelSet
+    frames: np.ndarray  # those that have both labels and a picture
+    images: dict[int, str]  # by frame; empty for a video
+    video: tuple[str, Probe] | None
+    notes: tuple[str, ...]  # on labels that have no picture
+
+    def pictures(self, frames: Sequence[int], fit: Fit) -> Iterator[Picture]:
+        if self.video:
+            yield from video_pictures(*self.video, frames, fit)
+            return
+        for frame in frames:
+            image = read_image(self.images[frame])[1]
+            size = (image.shape[1], image.shape[0])
+            yield Picture(frame, size, resize(image, fit.size(*size)))
+
+    def labels(self, frame: int, size: tuple[int, int]) -> Labels:
+        return self.found.between(frame, frame + 1, size)
+
+
+def read_image(url: str) -> tuple[bytes, np.ndarray]:
+    content = storage.read(url)
+    try:
+        return content, decode_image(content)
+    except ValueError as error:
+        raise LabelError(url, None, str(error)) from error
+
+
+def probe_video(url: str) -> Probe:
+    try:
+        with borrow_decoder() as decoder:
+            return decoder.probe(url)
+    except (Unreadable, DecoderDied) as error:
+        raise UsageError(f"{url}: {error}") from error
+
+
+def video_pictures(url: str, probe: Probe, frames: Sequence[int], fit: Fit) -> Iterator[Picture]:
+    if not len(frames):
+        return
+    start = int(probe.entries[probe.entries <= min(frames)][-1])
+    with borrow_decoder() as decoder:
+        for batch in decoder.batches(probe.span(url, start, max(frames) + 1, only=tuple(frames)), fit, 8):
+            yield from (
+                Picture(i, batch.size, pixels.copy()) for i, pixels in zip(batch.indices, batch.pixels, strict=True)
+            )
+
+
+def find_footage(locations: Sequence[str], options: LabelOptions) -> list[Footage]:
+    """Every label set in these files and folders, under a short name that tells it from the others."""
+    sources = {s.origin: s for location in locations for s in find_sources(storage.canonical(location), options)}
+    return [
+        _with_pictures(name, source.read(options), options)
+        for name, source in zip(_short_names(list(sources)), sources.values(), strict=True)
+    ]
+
+
+def _short_names(origins: list[str]) -> list[str]:
+    """The last two parts of each path, or more where those are alike."""
+    depth = 2
+    while len({tuple(origin.split("/")[-depth:]) for origin in origins}) < len(origins):
+        depth += 1
+    return ["/".join(origin.split("/")[-depth:]) for origin in origins]
+
+
+def _with_pictures(name: str, found: LabelSet, options: LabelOptions) -> Footage:
+    if url := _video_beside(found.origin):
+        found, probe = as_video_labels(found, options), probe_video(url)
+        frames = np.arange(len(probe.ticks))
+        note = beyond_the_end(found, len(frames))
+        return Footage(name, found, frames[found.labels.covers(frames)], {}, (url, probe), (note,) if note else ())
+
+    finder = ImageFinder(found.origin, options.images)
+    if found.images:
+        images = {frame: url for frame, image in found.images.items() if (url := finder.find(image))}
+        missing = [image for frame, image in found.images.items() if frame not in images]
+        note = f"{found.origin}: {len(missing)} labelled images are missing, such as {missing[0]}" if missing else None
+    else:
+        numbered = {int("0" + "".join(filter(str.isdigit, stem(url)))): url for url in finder.numbered()}
+        images = {number - min(numbered): url for number, url in numbered.items()}
+        note = beyond_the_end(found, max(images, default=0) + 1)
+    if not images:
+        wanted = f"the image {found.images[0]}" if found.images else f"a video named {stem(found.origin)}"
+        raise LabelError(found.origin, None, f"cannot find {wanted} beside it; give the pictures' folder with --images")
+    frames = np.array(sorted(images))
+    return Footage(name, found, frames[found.labels.covers(frames)], images, None, (note,) if note else ())
+
+
+def _video_beside(origin: str) -> str | None:
+    folder = posixpath.dirname(origin)
+    stems = {posixpath.basename(origin).casefold(), stem(origin).casefold()}
+    videos = (name for name in storage.entries(folder) if name.lower().endswith(VIDEO_EXTENSIONS))
+    return next((f"{folder}/{name}" for name in videos if {name.casefold(), stem(name).casefold()} & stems), None)
+
+
+def beyond_the_end(found: LabelSet, length: int) -> str | None:
+    """A message, if there are boxes on frames that the video doesn't have."""
+    if not (count := np.count_nonzero(found.labels.frames >= length)):
+        return None
+    last = found.labels.frames[-1]
+    return f"{found.origin}: {count} boxes, up to frame index {last}, lie beyond the video's {length} frames"
+
+
+def training_examples(footage: Footage) -> Iterator[Example]:
+    if footage.video:
+        step = -(-len(footage.frames) // MAX_TRAINING_FRAMES) or 1
+        for frame, size, pixels in footage.pictures(footage.frames[::step].tolist(), TRAINING_FIT):
+            yield _example(footage, frame, size, encode_jpeg(pixels), pixels)
+        return
+    for frame in footage.frames.tolist():
+        content, pixels = read_image(footage.images[frame])
+        size = (pixels.shape[1], pixels.shape[0])
+        if size[0] * size[1] > TRAINING_FIT.width * TRAINING_FIT.height:
+            pixels = resize(pixels, TRAINING_FIT.size(*size))
+            content = encode_jpeg(pixels)
+        yield _example(footage, frame, size, content, pixels)
+
+
+def _example(footage: Footage, frame: int, size: tuple[int, int], content: bytes, pixels: np.ndarray) -> Example:
+    labels = footage.labels(frame, size)
+    boxes = labels.boxes * np.tile(np.divide(pixels.shape[1::-1], size, dtype=np.float32), 2)
+    return Example(footage.name, content, replace(labels, frames=labels.frames * 0, boxes=boxes, covered=None))
