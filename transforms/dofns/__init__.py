@@ -1,0 +1,1 @@
+"""The Beam wrappers. The work itself is in plain functions beside this package."""
