@@ -1,0 +1,53 @@
+"""Train or fine-tune a detector on labelled images or video."""
+
+import argparse
+import logging
+from collections.abc import Sequence
+
+from streetgrid.models.devices import choose_device
+from streetgrid.models.extras import require_torch
+from streetgrid.models.training.command import add_training_options, check_output, train_from_options
+from streetgrid.models.training.recipe import starting_record
+from streetgrid.pipeline import options as shared
+from streetgrid.schemas.examples import Example, write_shards
+from streetgrid.transforms.labels.sets import LabelOptions
+from streetgrid.transforms.metrics.segments import left_out_note
+from streetgrid.transforms.pictures import find_footage, training_examples
+
+log = logging.getLogger(__name__)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("labels", type=shared.location, nargs="+", metavar="LABELS", help="label files, or folders that hold some")
+    add("--validate", type=shared.location, action="append", default=[], metavar="LABELS", help="and hold nothing out")
+    add("--pack", action="store_true", help="only write the examples as shards, to train on another machine")
+    add_training_options(parser)
+    shared.add_label_options(parser, images=True)
+
+
+def main(options: argparse.Namespace) -> int:
+    check_output(options.output)
+    if not options.pack:  # before the minutes that reading can take
+        require_torch("streetgrid train")
+        starting_record(options.model, options.backbone)
+        choose_device(options.device)
+    examples = read_examples(options.labels, shared.label_options(options))
+    if options.pack:
+        write_shards(examples, options.output)
+        log.info(
+            "Train on these %d images with: python -m streetgrid.models.training %s", len(examples), options.output
+        )
+    else:
+        train_from_options(examples, read_examples(options.validate, shared.label_options(options)), options)
+    return 0
+
+
+def read_examples(locations: Sequence[str], options: LabelOptions) -> list[Example]:
+    footage, examples = find_footage(locations, options), list[Example]()
+    for each in footage:
+        log.info("Reading %s: %d labelled pictures", each.name, len(each.frames))
+        examples += training_examples(each)
+    for note in (*(note for each in footage for note in each.notes), *left_out_note(each.found for each in footage)):
+        log.warning("Note: %s", note)
+    return examples
