@@ -24,7 +24,7 @@ def beam_options(flags: Sequence[str], own_flags: Sequence[str]) -> PipelineOpti
         known = _add_beam_arguments(parser)
         for flag in (flag.partition("=")[0] for flag in flags if flag.startswith("--")):
             if flag not in known:
-                alike = difflib.get_close_matches(flag, own_flags, 1) or difflib.get_close_matches(flag, known, 1, 0.8)
+                alike = difflib.get_close_matches(flag, [*own_flags, *known], 1, 0.75)
                 raise UsageError(f"unknown option {flag}; " + (f"did you mean {alike[0]}?" if alike else "see --help"))
         parser.parse_args(flags)
     options = PipelineOptions(list(flags))

@@ -120,6 +120,9 @@ def entries(folder: str) -> dict[str, dict[str, Any]]:
     def look(filesystem: fsspec.AbstractFileSystem, path: str) -> dict[str, dict[str, Any]]:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             listed = {entry["name"].rstrip("/"): entry for entry in filesystem.ls(path, detail=True)}
+            for name in [name for name, entry in listed.items() if entry.get("islink")]:
+                with contextlib.suppress(OSError):  # a dangling link is reported when it is opened
+                    listed[name] = filesystem.info(name)  # a listing describes the link, not its target
             return {name.rpartition("/")[2]: listed[name] for name in sorted(listed) if name != path}
         return {}
 

@@ -59,15 +59,15 @@ def read_cameras(url: str) -> tuple[Camera, ...]:
     if entry["size"] > MAX_BYTES:
         raise UsageError(f"{url} is past the limit of {MAX_BYTES >> 20} MB for a cameras file")
     try:
-        content = {key.lower(): value for key, value in tomllib.loads(storage.read(url).decode("utf-8-sig")).items()}
+        content = tomllib.loads(storage.read(url).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UsageError(f"{url} is not UTF-8 text; save it as UTF-8") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{url} is not valid TOML: {error}") from error
-    sections = content.pop("camera", {})
-    if content or not isinstance(sections, dict):
-        raise UsageError(f"{url}: '{next(iter(content), 'camera')}' is not a section of the form [camera.NAME]")
-    return tuple(_camera(name, section, url) for name, section in sections.items())
+    for key, sections in content.items():
+        if key.lower() != "camera" or not isinstance(sections, dict):
+            raise UsageError(f"{url}: '{key}' is not a section of the form [camera.NAME]")
+    return tuple(_camera(name, section, url) for sections in content.values() for name, section in sections.items())
 
 
 def _camera(name: str, section: Any, url: str) -> Camera:

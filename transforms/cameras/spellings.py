@@ -16,7 +16,7 @@ _TIMES = (
     rf"(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d){_FRACTION}",
     r"(?<![-_. ])(?P<hour>\d\d)(?P<minute>\d\d)",  # four digits after a gap may be a counter
 )
-_END = rf"(?!\d)s?(?:{_GAP}?(?P<half>[ap]m)(?![a-z]))?(?P<offset>{_GAP}?(?:z|utc)(?![a-z\d+])|\+\d\d:?[03]0(?!\d))?"
+_END = rf"(?!\d)s?(?:{_GAP}?(?P<half>[ap]m)(?![a-z]))?(?P<offset>{_GAP}?(?:z|utc)(?![a-z\d+])|\+\d\d:?(?:00|30|45)(?!\d))?"
 _JOIN = rf"(?:{_GAP}{{1,3}}|t|{_GAP}at{_GAP})?"
 _STAMPS = [
     re.compile(rf"(?<!\d){pattern}", re.IGNORECASE)
@@ -30,7 +30,7 @@ _STAMPS = [
 _UNIX = re.compile(r"(?<![0-9a-zA-Z])(1\d{9})(?:\.?(\d{3}(?:\d{3})?)|\.(\d+))?(?![0-9a-zA-Z])")
 _DATE_FOLDERS = re.compile(
     rf"(?<![^/])(?:{_YEAR}[-_./]?{_MONTH}(?:[-_./]?{_DAY})|(?P<other>\d\d?{_GAP}\d\d?{_GAP}(?:19|20)\d\d))"
-    rf"(?:(?:/|[-_ T]?)(?P<hour>[01]\d|2[0-3]|(?<=/)\d)h?(?:[-_.:]?[0-5]\d){{0,2}}(?<!/\d{{4}}))?(?![^/])"
+    r"(?:[-_ T/]?(?P<hour>[01]\d|2[0-3]|(?<=/)\d(?!\d))h?(?:[-_.:]?[0-5]\d){0,2}(?<!/\d{4}))?(?![^/])"
 )
 _MONTH_FOLDERS = re.compile(rf"(?<![^/]){_YEAR}[-_/]{_MONTH}(?![^/])")
 _DIRECTIVES = {
@@ -77,7 +77,7 @@ def _clock_in_name(name: str, folder_hour: str | None) -> time | None:
     for pattern in patterns:
         found = re.search(pattern, name, re.IGNORECASE)
         # Without seconds it is a time only if it is the whole name: `cam_01_02` is none.
-        if found and (found["second"] or found[0] == name) and int(folder_hour or found["hour"]) == int(found["hour"]):
+        if found and (found["second"] or found[0] == name):
             return _clock(found.groupdict())
     return None
 

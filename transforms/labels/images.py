@@ -73,4 +73,5 @@ class ImageFinder:
 
         mirrored = re.sub(r"(.*)/labels(?=/|$)", r"\1/images", here)
         folders = [mirrored, here, *inside(here), *inside(above)]
-        return list(dict.fromkeys([*folders, *(inner for folder in folders[2:] for inner in inside(folder)), above]))
+        deeper = [inner for folder in folders[2:] for inner in inside(folder)]
+        return list(dict.fromkeys([*folders, *deeper, above, f"{posixpath.dirname(above)}/images"]))

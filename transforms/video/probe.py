@@ -43,7 +43,9 @@ def probe(url: str, heartbeat: Callable[[], None] = lambda: None) -> Probe:
             ticks = np.sort(pts)
             period_s = float(np.median(np.diff(ticks)) * time_base) if len(ticks) > 1 else period_s
             timing = Timing("indexed", time_base, period_s, int(ticks[0]), scan.keyframes_stand_alone)
-            entries = np.searchsorted(ticks, scan.keyframes if scan.keyframes_stand_alone else [])
+            # A program stream stamps only some frames, and after a seek FFmpeg infers the rest differently.
+            seekable = scan.keyframes_stand_alone and container.format.name != "mpeg"
+            entries = np.searchsorted(ticks, scan.keyframes if seekable else [])
         else:
             ticks = np.round(np.arange(len(pts)) * period_s / float(time_base)).astype(np.int64)
             timing, entries = Timing("dts" if guessed else "pts", time_base, period_s, 0, False), np.zeros(1, np.int64)
@@ -60,6 +62,7 @@ class _Scan:
     def __init__(self, container: InputContainer, stream: VideoStream) -> None:
         self.pts, self.dts, self.keyframes = array("q"), array("q"), array("q")
         self.packets = 0
+        self.interrupted = False
         self.first_frame: VideoFrame | None = None
         self.keyframes_stand_alone = True
         self.damage: str | None = None
@@ -79,6 +82,7 @@ class _Scan:
 
     def _take(self, packet: av.Packet) -> None:
         self.packets, self._position = self.packets + 1, packet.pos or 0
+        self.interrupted |= packet.is_corrupt
         if not packet.is_discard:  # an edit list hides these
             self.pts.append(MISSING if packet.pts is None else packet.pts)
             self.dts.append(MISSING if packet.dts is None else packet.dts)
@@ -106,6 +110,11 @@ def _shortfall(container: InputContainer, stream: VideoStream, scan: _Scan, mess
     # An AVI's count includes the empty frames that pad a slow camera's output, so only its last frame can tell.
     if container.format.name == "avi" and 0 <= scan.dts[-1] < stream.frames - 1 - MAX_AVI_PADDING:
         return f"the file ends after {scan.dts[-1] + 1} of the {stream.frames} frames that its header lists"
+    # Transport streams that were joined are flagged as well, but only a loss leaves a gap in time.
+    stamps = np.asarray(scan.dts)
+    steps = np.diff(stamps[stamps != MISSING])
+    if scan.interrupted and len(steps) and steps.max() > 1.5 * np.median(steps):
+        return "packets of the stream were lost, which leaves a gap in time"
     for message in messages:
         if any(sign in message for sign in ("ended prematurely", "EBML", "exceeds containing")):
             return f"part of the file is missing or damaged: {message.strip()}"

@@ -1,0 +1,202 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from streetgrid.schemas.classes import ANY_CLASS, CLASSES
+from streetgrid.schemas.errors import UsageError
+from streetgrid.transforms.labels import syntax
+from streetgrid.transforms.labels.frames import pair_with_videos, read_video_labels
+from streetgrid.transforms.labels.recognise import find_sources
+from streetgrid.transforms.labels.sets import LabelOptions
+from streetgrid.transforms.pictures import find_footage
+from support import DATA, needs_data
+
+SIZE, BOX = (200, 100), [10, 20, 50, 80]
+VOC = """<annotation><filename>a.png</filename><size><width>200</width><height>100</height></size>
+<object><name>{}</name><difficult>{}</difficult>
+<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>50</xmax><ymax>80</ymax></bndbox></object></annotation>"""
+COCO = {
+    "images": [{"id": 0, "file_name": "a.png"}],
+    "categories": [{"id": 0, "name": "Pedestrian"}],
+    "annotations": [{"id": 0, "image_id": 0, "category_id": 0, "bbox": [10, 20, 40, 60]}],
+}
+CVAT_BOX = 'xtl="10" ytl="20" xbr="50" ybr="80"'
+# Each holds one object, at BOX, in its first picture.
+SAMPLES = {
+    "coco": {"a.json": json.dumps(COCO, indent=1)},
+    "voc": {"Annotations/a.xml": VOC.format("person", 0, 11, 21)},
+    "nrec": {"AnnotationsPositiveNegative/a.xml": VOC.format("person", 1, 10, 20)},
+    "kitti": {"label_2/a.txt": "Pedestrian 0.00 0 -0.20 10.00 20.00 50.00 80.00 1.89 0.48 1.20 1.84 1.47 8.41 0.01\n"},
+    "yolo": {"labels/a.txt": "1 0.15 0.5 0.2 0.6\n", "data.yaml": "names:\n  0: dog\n  1: person\n"},
+    "yolo darknet": {"obj/a.txt": "1 0.15 0.5 0.2 0.6\n", "obj.names": "dog\nperson\n"},
+    "udacity autti": {"labels.csv": 'a.png 10 20 50 80 0 "pedestrian"\n'},
+    "udacity crowdai": {"labels.csv": "xmin,xmax,ymin,ymax,Frame,Label,Preview URL\n10,20,50,80,a.png,Pedestrian,x\n"},
+    "mot 15": {"a.txt": "1,1,11,21,40,60,1,4.5,7,0\n"},
+    "mot 16": {"a.txt": "1,1,11,21,40,60,1,1,0.5\n"},
+    "cvat images": {"a.xml": f'<annotations>\n<image id="0" name="a.png"><box label="person" {CVAT_BOX}/></image></annotations>'},
+    "cvat tracks": {
+        "a.xml": f'<annotations><track label="person">\n<box frame="0" {CVAT_BOX}/>\n'
+        f'<box frame="1" outside="1" {CVAT_BOX}/></track></annotations>'
+    },
+    "detrac": {
+        "a.xml": '<sequence><frame num="1"><target_list><target>\n<box left="10" top="20" width="40" height="60"/>'
+        '<attribute vehicle_type="van"/></target></target_list></frame></sequence>'
+    },
+}
+HABITS = {
+    "clean": lambda text: text,
+    "Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
+    "capitals": lambda text: text.replace("person", "PERSON").replace("edestrian", "EDESTRIAN").replace("van", "Van"),
+}
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+
+
+def read(folder, files, **options):
+    write(folder, files)
+    (source,) = find_sources(str(folder), LabelOptions(**options))
+    return source.read(LabelOptions(**options))
+
+
+@pytest.mark.parametrize("habit", HABITS)
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_every_format_gives_the_same_box(tmp_path, sample, habit):
+    found = read(tmp_path, {name: HABITS[habit](text) for name, text in SAMPLES[sample].items()})
+    labels = found.between(0, 9, SIZE)
+    assert found.format == sample.split()[0]
+    assert labels.boxes.tolist() == [pytest.approx(BOX, abs=1e-3)]
+    assert (labels.frames.tolist(), labels.ignore.tolist()) == ([0], [False])
+    assert CLASSES[labels.classes[0]] == ("car" if sample == "detrac" else "person")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1;1;11;21;40;60;1;1;0,5\n;;;;;;;;\n",
+        "1\t1\t11\t21\t40\t60\t1\t1\t0.5",
+        "1 1 11 21 40 60 1 1 0.5",
+        "1, 1, 11, 21, 40, 60, 1, 1, 0.5,",
+        '"1","1","11","21","40","60","1","1","0.5"',
+        "Survey of 2024\nframe,id,x,y,w,h,c,class,v\n1.0,1,11,21,40,60,1,1,0.5",
+    ],
+)
+def test_rows_as_spreadsheets_save_them(tmp_path, text):
+    assert read(tmp_path, {"a.txt": text}).labels.boxes.tolist() == [BOX]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.txt": "1,1,11,21,40,60,1,1,1\n\n2,1,11,x,40,60,1,1,1"}, "a.txt, line 3: 'x' is not a number"),
+        ({"a.txt": "1,1,oops\n2,1,11,21,40,60,1,1,1"}, "a.txt, line 1: found 3 columns"),
+        ({"a.txt": "0,1,11,21,40,60,1,1,1"}, "line 1: .* counts from 1"),
+        ({"a.txt": "1,1,11,21,-40,60,1,1,1"}, "line 1: .* negative"),
+        ({"a.txt": "1,1,11,21,40,60,1,1,1\n1,1,nan,21,40,60,1,1,1"}, "line 2: 'nan'"),
+        ({"a.xml": VOC.format("car", 0, "ten", 1)}, "a.xml, line 2: 'ten'"),
+        ({"a.xml": "\n" + VOC.format("car", 0, 1, 1)[:-9]}, "a.xml, line 4: broken XML"),
+        ({"a.json": json.dumps(COCO, indent=1).replace("0,", "0", 1)}, "a.json, line 5: broken JSON"),
+        ({"a.json": json.dumps(COCO | {"images": []})}, r"annotations\[0\]: the image_id 0 is not listed"),
+        ({"a.txt": "7 0.1 0.1 0.1 0.1", "classes.txt": "car"}, "a.txt, line 1: the class number"),
+        ({"a.txt": "0 0.1 0.1 0.1 0.1"}, "need their class names"),
+    ],
+)
+def test_a_broken_line_is_named(tmp_path, files, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path / "deep/below/any/list", files)
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(syntax, "MAX_LABEL_BYTES", 10)
+    with pytest.raises(UsageError, match="past the limit"):
+        read(tmp_path, SAMPLES["mot 16"])
+
+
+def test_xml_reads_no_other_file(tmp_path):
+    write(tmp_path, {"name": "person"})
+    entity = f'<!DOCTYPE annotation [<!ENTITY x SYSTEM "file://{tmp_path}/name">]>'
+    with pytest.raises(UsageError, match="has no class"):
+        read(tmp_path, {"a.xml": entity + VOC.format("&x;", 0, 1, 1)}, format="voc")
+
+
+def test_mot_classes(tmp_path):
+    found = read(tmp_path, {"a.txt": "".join(f"1,1,1,1,5,5,{int(kind == 1)},{kind},1\n" for kind in (1, 2, 3, 7, 8, 12))})
+    assert found.labels.ignore.tolist() == [False, True, True, True, True]
+    assert (found.labels.declared, found.labels.covered, found.left_out) == ({0}, None, {"mot class 3": 1})
+
+
+def test_ignore_regions(tmp_path):
+    difficult = read(tmp_path / "voc", {"a.xml": VOC.format("car", 1, 1, 1)}).labels
+    assert (difficult.classes.tolist(), difficult.ignore.tolist()) == ([3], [True])
+    region = '<sequence><ignored_region><box left="1" top="2" width="3" height="4"/></ignored_region></sequence>'
+    standing = read(tmp_path / "detrac", {"a.xml": region}).between(7, 9, SIZE)
+    assert (standing.frames.tolist(), standing.classes.tolist()) == ([7, 8], [ANY_CLASS] * 2)
+
+
+def test_the_users_synonyms_and_what_is_left_out(tmp_path):
+    files = {"a.xml": VOC.format("Tram", 0, 1, 1)}
+    assert read(tmp_path, files).left_out == {"tram": 1}
+    assert read(tmp_path, files, synonyms={"tram": "bus"}).labels.declared == {5}
+
+
+def test_cvat_covers_start_to_stop_and_declares_its_list(tmp_path):
+    meta = "<start_frame>2</start_frame><stop_frame>4</stop_frame><labels><label><name>bus</name></label></labels>"
+    labels = read(tmp_path, {"a.xml": f"<annotations><meta><task>{meta}</task></meta></annotations>"}).labels
+    assert (labels.covered.tolist(), labels.declared) == ([2, 3, 4], {5})
+
+
+def test_in_yolos_layout_an_image_without_a_file_has_no_objects(tmp_path):
+    write(tmp_path, SAMPLES["yolo"] | {"images/notes.md": ""})
+    for name in ("a.JPG", "b.png"):
+        Image.new("RGB", SIZE).save(tmp_path / "images" / name)
+    (footage,) = find_footage([f"{tmp_path}/data.yaml"], LabelOptions())
+    assert [len(footage.labels(frame, SIZE)) for frame in footage.frames] == [1, 0]
+
+
+def test_labels_for_another_picture_size(tmp_path):
+    found = read(tmp_path, SAMPLES["voc"])
+    assert found.between(0, 1, (400, 200)).boxes.tolist() == [[20, 40, 100, 160]]
+    with pytest.raises(UsageError, match="are for 200x100 pixels"):
+        found.between(0, 1, (200, 200))
+
+
+@pytest.mark.parametrize(("numbers", "first", "frames"), [((0, 5), None, [0, 5]), ((1, 5), None, [0, 4]), ((3, 5), 1, [2, 4])])
+def test_images_as_a_videos_frames(tmp_path, numbers, first, frames):
+    write(tmp_path, {f"img{number:04}.xml": VOC.format("car", 0, 1, 1) for number in numbers})
+    options = LabelOptions(first_frame=first)
+    assert read_video_labels(find_sources(str(tmp_path), options)[0], options).labels.frames.tolist() == frames
+
+
+def test_pairing_with_videos(tmp_path):
+    mot = SAMPLES["mot 16"]["a.txt"]
+    write(tmp_path, {"x/A.txt": mot, "b/gt/gt.txt": mot, "stray.txt": mot, "c.txt": "", "notes.txt": "hello"})
+    pairs, unused = pair_with_videos(str(tmp_path), ["x/a.mp4", "b.avi", "c.mp4", "a.mp4"], LabelOptions())
+    assert {video: source.origin for video, source in pairs.items()} == {
+        "x/a.mp4": f"{tmp_path}/x/A.txt",
+        "b.avi": f"{tmp_path}/b/gt/gt.txt",
+    }
+    assert [("stray.txt match no video" in each, "c.txt is named after" in each) for each in unused] == [(1, 0), (0, 1)]
+
+
+@needs_data
+def test_the_four_forms_of_voc100_agree():
+    def boxes(footage):
+        rows = []
+        for frame, url in footage.images.items():
+            labels = footage.labels(frame, Image.open(url).size)
+            rows += [(url, index, *box) for index, box in zip(labels.classes.tolist(), labels.boxes.tolist(), strict=True)]
+        return rows
+
+    first, *others = forms = find_footage([f"{DATA}/formats/voc100"], LabelOptions())
+    assert sorted(each.found.format for each in forms) == ["coco", "cvat", "voc", "yolo"]
+    assert np.bincount(first.found.labels.classes).tolist() == [91, 14, 5, 14, 0, 6]
+    for other in map(boxes, others):
+        assert len(other) == 130
+        for row in boxes(first):
+            assert min(np.abs(np.subtract(row[2:], each[2:])).max() for each in other if each[:2] == row[:2]) <= 1.001
