@@ -121,6 +121,10 @@ def open_trained(name: str) -> TrainedModel:
     return TrainedModel.open(name)
 
 
+def is_trained(name: str) -> bool:
+    return name in SHIPPED or _holds_record(name)
+
+
 def _holds_record(folder: str) -> bool:
     filesystem, path = fsspec.url_to_fs(folder)
     return filesystem.isfile(f"{path}/{RECORD_FILE}")

@@ -35,6 +35,7 @@ class Probe:
     timing: Timing
     ticks: np.ndarray  # each frame's timestamp, sorted; made from the rate unless the mode is `indexed`
     entries: np.ndarray  # the frames at which decoding can start
+    entry_bytes: dict[int, int]  # the size of each keyframe's packet, by timestamp
     created: str | None  # the container's creation time
     damage: str | None
 
@@ -47,7 +48,8 @@ class Probe:
     ) -> "Span":
         previous_s = float(self.timing.seconds(self.ticks[start - 1 : start])[0]) if start else None
         steps = zlib.compress(np.diff(self.ticks[start:stop], prepend=0).tobytes())
-        return Span(url, start, stop, self.timing, steps, previous_s, fps, only)
+        first_bytes = self.entry_bytes.get(int(self.ticks[start]))
+        return Span(url, start, stop, self.timing, steps, first_bytes, previous_s, fps, only)
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Span:
     stop: int
     timing: Timing
     packed_ticks: bytes  # an archive has a billion of them, and their steps compress to almost nothing
+    first_bytes: int | None  # of the first packet, which tells whether a seek has found it
     previous_s: float | None  # the time of the frame before `start`
     fps: float | None
     only: tuple[int, ...] | None  # these frames and no others

@@ -1,5 +1,6 @@
 """What the detectors share: a pretrained backbone, plain layers, and the interface of the training loop."""
 
+import logging
 from typing import NamedTuple
 
 import timm
@@ -85,6 +86,7 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, pretrained: bool) -> None:
         super().__init__()
+        logging.getLogger("timm").setLevel(logging.ERROR)  # it warns that the classifier's weights are unused
         try:
             self.body = timm.create_model(
                 name.removeprefix("timm/"), pretrained=pretrained, features_only=True, out_indices=(-3, -2, -1)
@@ -102,6 +104,23 @@ class Backbone(nn.Module):
         with torch.no_grad():
             self.widths = [level.shape[1] for level in self.eval()(torch.zeros(1, 64, 64, 3, dtype=torch.uint8))]
         self.train()
+
+    def stem(self) -> list[nn.Module]:
+        """The layers before the first grid's stride. They cost much, and ImageNet has taught them all they need."""
+        layers: list[nn.Module] = []
+
+        def watch(layer: nn.Module, _: object, output: Tensor) -> None:
+            if output.shape[-1] > 64 // STRIDES[0]:
+                layers.append(layer)
+
+        weighted = [layer for layer in self.body.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
+        hooks, was_training = [layer.register_forward_hook(watch) for layer in weighted], self.training
+        with torch.no_grad():
+            self.eval()(torch.zeros(1, 64, 64, 3, dtype=torch.uint8, device=self.mean.device))
+        for hook in hooks:
+            hook.remove()
+        self.train(was_training)
+        return layers
 
     def forward(self, frames: Tensor) -> list[Tensor]:
         return self.body((frames.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) * self.gain)

@@ -114,7 +114,7 @@ def assign(boxes: Tensor, scores: Tensor, points: Tensor, targets: Targets) -> t
     own_class = targets.classes.clamp(min=0)[..., None].expand_as(overlap)
     fitness = scores.transpose(1, 2).gather(1, own_class).sqrt() * overlap**4
 
-    best = fitness.topk(CELLS_PER_OBJECT, dim=-1, sorted=False).indices
+    best = fitness.topk(min(CELLS_PER_OBJECT, len(points)), dim=-1, sorted=False).indices
     overlap = torch.zeros_like(overlap).scatter(-1, best, overlap.gather(-1, best))
     owned, owner = overlap.max(dim=1, keepdim=True)  # a cell that two objects want goes to the better fit
     overlap = torch.zeros_like(overlap).scatter(1, owner, owned)

@@ -26,7 +26,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--output", required=True, type=local_folder, metavar="MODEL", help="the folder for the model")
     add("--model", default="street", help="where to start: street (the default), grid-N, or a trained model's folder")
-    add("--backbone", metavar="NAME", help="start anew on this pretrained timm backbone")
+    add("--backbone", metavar="NAME", help="start anew on this timm backbone, or on a trained model's")
     add("--teacher", metavar="NAME", help="a model that labels the classes which a label set lacks")
     add("--minutes", type=number(float, above=0), help=f"the time budget (default {DEFAULT_MINUTES}, unless --steps)")
     add("--steps", type=number(int, above=0), help="a budget in steps, which makes a run repeatable")

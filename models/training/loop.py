@@ -13,10 +13,10 @@ import cv2
 import torch
 from torch.utils.data import DataLoader
 
-from streetgrid.models.catalog import open_trained
+from streetgrid.models.catalog import is_trained, open_trained
 from streetgrid.models.curves import mean
 from streetgrid.models.devices import count_cores
-from streetgrid.models.networks.base import Targets
+from streetgrid.models.networks.base import Network, Targets
 from streetgrid.models.networks.build import new_network
 from streetgrid.models.record import ModelRecord
 from streetgrid.models.runtimes.cuda import TorchDetector
@@ -51,8 +51,7 @@ def train(
     record = starting_record(recipe.model, recipe.backbone)
     checkpoint, identity = output / CHECKPOINT_FILE, asdict(recipe) | {"data": _digest(examples)}
     resumes = checkpoint.exists()
-    network = new_network(record, not resumes) if recipe.backbone else open_trained(recipe.model).network()
-    state = TrainingState(network, recipe, device)
+    state = TrainingState(_starting_network(recipe, record, resumes), recipe, device)
     if resumes:
         state.restore(checkpoint, identity)
         log.info("Resuming at step %d", state.step)
@@ -72,7 +71,7 @@ def train(
     if recipe.start_share:
         state.blend(open_trained(recipe.model).network(), recipe.start_share)
     run = {
-        "recipe": asdict(replace(recipe, model=Path(recipe.model).name)),
+        "recipe": asdict(recipe) | {"model": _pathless(recipe.model), "backbone": _pathless(recipe.backbone)},
         "steps": state.step,
         "minutes": round(state.elapsed_s / 60, 1),
         "device": torch.cuda.get_device_name() if device == "cuda" else device,
@@ -85,6 +84,16 @@ def train(
     save_model(state.average, record, output)
     checkpoint.unlink()
     return record
+
+
+def _starting_network(recipe: Recipe, record: ModelRecord, resumes: bool) -> Network:
+    if not recipe.backbone:
+        return open_trained(recipe.model).network()
+    if not is_trained(recipe.backbone):
+        return new_network(record, pretrained=not resumes)
+    network = new_network(record, pretrained=False)
+    network.backbone.load_state_dict(open_trained(recipe.backbone).network().backbone.state_dict())
+    return network
 
 
 def _load(batches: Batches, first_step: int, device: str) -> Iterator[tuple[torch.Tensor, Targets]]:
@@ -123,6 +132,11 @@ def _log_progress(state: TrainingState, progress: float) -> None:
         f"{progress:4.0%}  step {state.step}  loss {entry['loss']:.3f}  {entry['images_per_s']:.0f} images/s  "
         f"{minutes_left:.1f} min left" + ("" if map50 is None else f"  mAP50 {100 * map50:.1f}")
     )
+
+
+def _pathless(name: str | None) -> str | None:
+    """A model's record is shared with it, so it names no folder of this machine."""
+    return Path(name).name if name and is_trained(name) else name
 
 
 def _digest(examples: Sequence[Example]) -> str:

@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
-from streetgrid.models.catalog import GRID_FITS, open_trained
+from streetgrid.models.catalog import GRID_FITS, SHIPPED, is_trained, open_trained
 from streetgrid.models.nms import Nms
 from streetgrid.models.record import ModelRecord
 from streetgrid.schemas.errors import UsageError
@@ -16,7 +17,7 @@ WARM_UP = 0.03
 @dataclass(frozen=True)
 class Recipe:
     model: str
-    backbone: str | None  # start anew on this hub backbone, not from the model's weights
+    backbone: str | None  # start anew on this hub backbone, or on a trained model's, not from the model's weights
     seed: int
     batch_size: int
     crop_sides: tuple[int, ...]
@@ -26,6 +27,7 @@ class Recipe:
     weight_decay: float
     mosaic: float = 0.6  # the share of images that are made of four
     degrade: float = 0.85  # the share of images whose colour and quality change
+    frozen_stem: bool = False
     frozen_norms: bool = False  # batch norms keep their statistics
     start_share: float = 0.0  # of the starting weights, blended into the result
 
@@ -49,11 +51,14 @@ class Budget:
 def starting_record(model: str, backbone: str | None) -> ModelRecord:
     if backbone is None:
         return open_trained(model).record
-    if model == "street":
-        return ModelRecord("street", backbone, STREET_FIT, Nms())
-    if model in GRID_FITS:
-        return ModelRecord("grid", backbone, GRID_FITS[model], Nms())
-    raise UsageError(f"--backbone starts a new model, so --model must be street or grid-N, not '{model}'")
+    if model not in SHIPPED:
+        raise UsageError(f"--backbone starts a new model, so --model must be street or grid-N, not '{model}'")
+    architecture: Literal["street", "grid"] = "street" if model == "street" else "grid"
+    record = ModelRecord(architecture, backbone, GRID_FITS.get(model, STREET_FIT), Nms())
+    if is_trained(backbone):  # whose history becomes this model's
+        donor = open_trained(backbone).record
+        return replace(record, backbone=donor.backbone, training=donor.training)
+    return record
 
 
 def default_recipe(
@@ -67,6 +72,7 @@ def default_recipe(
     else:
         rate, sides = 0.003 * math.sqrt(batch_size / 96), (384 if device == "cuda" else 320,)
         recipe = Recipe(model, backbone, seed, batch_size, sides, rate, rate / 50, backbone_rate=0.5, weight_decay=0.05)
+    recipe = replace(recipe, frozen_stem=device == "cpu")  # a quarter more steps in the same time
     if backbone is None:  # trained weights need a nudge, not a fresh start
         return replace(recipe, first_rate=recipe.first_rate / 5, last_rate=recipe.last_rate / 5)
     return recipe

@@ -24,6 +24,8 @@ class TrainingState:
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval()  # the weights that are validated and kept
         self.network.train(not recipe.frozen_norms).backbone.requires_grad_(recipe.backbone_rate > 0)
+        for layer in self.network.backbone.stem() if recipe.frozen_stem else ():
+            layer.eval().requires_grad_(False)
         self.step, self.elapsed_s = 0, 0.0
         self.history: list[dict[str, Any]] = []
         self._recipe, self._device = recipe, device

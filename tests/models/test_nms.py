@@ -14,7 +14,10 @@ rules = st.builds(Nms, st.sampled_from(["scale", "greedy"]), thresholds, st.samp
 def crowds(draw):
     rng = np.random.default_rng(draw(st.integers(0, 10**6)))
     count = draw(st.integers(0, 50))
-    centres, sizes = rng.integers(0, 3, (count, 2)) * 9 + rng.integers(0, 2, (count, 2)), rng.integers(8, 14, (count, 2))
+    centres, sizes = (
+        rng.integers(0, 3, (count, 2)) * 9 + rng.integers(0, 2, (count, 2)),
+        rng.integers(8, 14, (count, 2)),
+    )
     scores = rng.integers(1, 40, count) / 40 - 0.003  # with ties
     return Detections.of(np.hstack([centres - sizes, centres + sizes]), scores, rng.integers(0, 2, count))
 

@@ -74,7 +74,11 @@ def test_random_damage(run, videos, out, tmp_path):
         if harms[video] == "none":
             assert (status, frames) == ("ok", FRAMES), video
         # A stream with no index that just ends, or a bare one that skips, looks like any shorter recording.
-        elif status == "ok" and not video.endswith(".264") and not (harms[video] == "cut" and video[-5:] in ("a.mp4", "-d.ts")):
+        elif (
+            status == "ok"
+            and not video.endswith(".264")
+            and not (harms[video] == "cut" and video[-5:] in ("a.mp4", "-d.ts"))
+        ):
             assert frames == FRAMES, video
     assert {status for status, _ in statuses.values()} == {"ok", "damaged", "unreadable"}
 
@@ -83,7 +87,10 @@ def test_random_damage(run, videos, out, tmp_path):
 def test_the_odd_files_at_any_segment_length(run, out, tmp_path):
     assert run(input=DATA / "odd") == run("--segment-seconds", 0.5, input=DATA / "odd", output=tmp_path / "short") == 3
     last = dict(rows(out, "frames", "video, round(max(time_s), 2)", "GROUP BY ALL"))
-    found = {video: (frames, last.get(video), status) for video, frames, status in rows(out, "videos", "video, frames, status")}
+    found = {
+        video: (frames, last.get(video), status)
+        for video, frames, status in rows(out, "videos", "video, frames, status")
+    }
     assert found == ODD
     assert all_rows(out) == all_rows(tmp_path / "short")
 
@@ -96,7 +103,11 @@ def test_the_odd_files_show_the_same_scene(videos, out):
     assert streetgrid("run", videos, "--output", out, "--fps", 2) == 0
 
     def boxes(video, score):
-        return np.array(rows(out, "detections", "x1, y1, x2, y2", f"WHERE video = '{video}' AND frame_index = 75 AND score > {score}"))
+        return np.array(
+            rows(
+                out, "detections", "x1, y1, x2, y2", f"WHERE video = '{video}' AND frame_index = 75 AND score > {score}"
+            )
+        )
 
     plain = boxes("plain.mp4", 0.6)
     assert len(plain)

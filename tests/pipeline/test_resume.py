@@ -58,7 +58,9 @@ def test_an_interrupted_run_leaves_no_process(model, videos, out, how):
     write_video(videos / "a.mp4", 1500)
     with spawn("run", videos, "--output", out, "--model", model, "--segment-seconds", 1, process_group=0) as process:
         wait_until(lambda: commits(out))
-        children = [pid for pid in os.listdir("/proc") if pid.isdigit() and is_alive(pid) and parent_of(pid) == process.pid]
+        children = [
+            pid for pid in os.listdir("/proc") if pid.isdigit() and is_alive(pid) and parent_of(pid) == process.pid
+        ]
         os.killpg(process.pid, how)
         _, message = process.communicate()
     assert children
@@ -156,7 +158,9 @@ def test_overwrite_removes_only_what_streetgrid_wrote(run, videos, out):
     assert all(path.read_text() == "mine" for path in theirs)
 
 
-@pytest.mark.parametrize(("name", "content"), [("report.html", "mine"), ("frames/x.parquet", "mine"), ("run.json", "{}")])
+@pytest.mark.parametrize(
+    ("name", "content"), [("report.html", "mine"), ("frames/x.parquet", "mine"), ("run.json", "{}")]
+)
 def test_someone_elses_folder_is_left_alone(run, videos, out, refusal, name, content):
     (videos / "a.mp4").touch()
     (out / name).parent.mkdir(parents=True)

@@ -25,13 +25,18 @@ def test_tables_and_summary(run, videos, out, capsys):
     (videos / "notes.txt").touch()
     assert run("--timezone", "Europe/London", "--min-score", 0.05) == 3
 
-    name, local, instant = "gate/20240705080000.mp4", datetime(2024, 7, 5, 8, 0, 1), datetime(2024, 7, 5, 7, 0, 1, tzinfo=UTC)
+    name, local, instant = (
+        "gate/20240705080000.mp4",
+        datetime(2024, 7, 5, 8, 0, 1),
+        datetime(2024, 7, 5, 7, 0, 1, tzinfo=UTC),
+    )
     moment = "video, camera, time_s, local_time, recorded_at"
     assert rows(out, "frames", f"{moment}, width, height, detections", "WHERE frame_index = 10") == [
         (name, "gate", 1, local, instant, 160, 96, 2)
     ]
     assert rows(out, "detections", f"{moment}, label, [x1, y1, x2, y2]", "WHERE frame_index = 10 ORDER BY label") == [
-        (name, "gate", 1, local, instant, label, pytest.approx(true_boxes(10)[label], abs=1)) for label in ("car", "person")
+        (name, "gate", 1, local, instant, label, pytest.approx(true_boxes(10)[label], abs=1))
+        for label in ("car", "person")
     ]
     assert rows(out, "videos", "video, status, codec, width, round(duration_s, 3), frames, time_source") == [
         (name, "ok", "h264", 160, 1.2, 12, "path"),
@@ -42,7 +47,13 @@ def test_tables_and_summary(run, videos, out, capsys):
     assert (speed["frames"], speed["fps"], report(out)["accuracy"]) == (12, 12 / speed["wall_s"], None)
     assert list(speed["stages"]) == ["decode", "detect", "nms", "write"]
     summary = " ".join(capsys.readouterr().out.split())
-    for part in ("12 frames", "person 12", "Passed over 1 other file", "broken.mp4: the file is not", "streetgrid query"):
+    for part in (
+        "12 frames",
+        "person 12",
+        "Passed over 1 other file",
+        "broken.mp4: the file is not",
+        "streetgrid query",
+    ):
         assert part in summary
 
 
@@ -110,7 +121,9 @@ def test_the_containers_time_is_used_on_request(run, videos, out, tmp_path):
     write_video(videos / "a.mp4", 2, metadata={"creation_time": "2024-03-05T08:00:00Z"})
     assert run() == run("--container-time", output=tmp_path / "asked") == 0
     assert rows(out, "videos", "recorded_at, time_source") == [(None, None)]
-    assert rows(tmp_path / "asked", "videos", "recorded_at, time_source") == [(datetime(2024, 3, 5, 8, tzinfo=UTC), "container")]
+    assert rows(tmp_path / "asked", "videos", "recorded_at, time_source") == [
+        (datetime(2024, 3, 5, 8, tzinfo=UTC), "container")
+    ]
 
 
 def test_empty_tables_can_be_queried(run, videos, out):
@@ -163,7 +176,12 @@ def test_local_workers_run_side_by_side_and_open_no_port(job, videos):
     meeting, ports = threading.Barrier(2), []
 
     def tcp_sockets():
-        inodes = {line.split()[9] for table in ("tcp", "tcp6") if os.path.exists(f"/proc/net/{table}") for line in Path(f"/proc/net/{table}").read_text().splitlines()[1:]}
+        inodes = {
+            line.split()[9]
+            for table in ("tcp", "tcp6")
+            if os.path.exists(f"/proc/net/{table}")
+            for line in Path(f"/proc/net/{table}").read_text().splitlines()[1:]
+        }
         return {os.path.realpath(fd).rpartition("[")[2][:-1] for fd in Path("/proc/self/fd").iterdir()} & inodes
 
     def detect(self, frames, min_score, detect=BlobDetector.detect):
@@ -198,7 +216,10 @@ def test_a_cpu_run_imports_no_torch(videos, out):
 
 def test_progress():
     assert describe({"videos": 1200, "videos_planned": 3}, 0) == "Indexing videos: 3 of 1,200"
-    assert describe({"frames": 1000, "frames_planned": 4000}, 20) == " 25%  1,000 of 4,000 frames  50.0 FPS  1 min 0 s left"
+    assert (
+        describe({"frames": 1000, "frames_planned": 4000}, 20)
+        == " 25%  1,000 of 4,000 frames  50.0 FPS  1 min 0 s left"
+    )
 
 
 def test_query(run, videos, tmp_path, capsys, refusal):

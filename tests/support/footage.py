@@ -23,7 +23,9 @@ def picture(index):
     return image
 
 
-def write_video(path, frames=30, codec="libx264", options=None, pixel_format="yuv420p", ticks=None, metadata=(), **container):
+def write_video(
+    path, frames=30, codec="libx264", options=None, pixel_format="yuv420p", ticks=None, metadata=(), **container
+):
     """`ticks` are timestamps in tenths of a second."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w+b") as file, av.open(file, "w", **container) as output:

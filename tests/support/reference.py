@@ -29,7 +29,11 @@ def coco_precisions(detections, labels):
         ):
             sets.append(COCO())
             images = [{"id": int(frame)} for frame in detections.analysed]
-            sets[-1].dataset = {"images": images, "categories": [{"id": i} for i in range(len(CLASSES))], "annotations": items}
+            sets[-1].dataset = {
+                "images": images,
+                "categories": [{"id": i} for i in range(len(CLASSES))],
+                "annotations": items,
+            }
             sets[-1].createIndex()
         evaluation = COCOeval(*sets, "bbox")
         evaluation.evaluate()

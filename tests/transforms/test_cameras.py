@@ -88,7 +88,9 @@ def test_day_or_month_first_is_not_guessed():
     assert "does not match" in start("clip.mp4", pattern="%d-%m-%Y_%H%M%S")[1]
 
 
-@pytest.mark.parametrize(("pattern", "cause"), [("%H%M", "needs a year"), ("%Y%m%d%H%q", "%q"), ("%Y%m%d%H%m", "twice")])
+@pytest.mark.parametrize(
+    ("pattern", "cause"), [("%H%M", "needs a year"), ("%Y%m%d%H%q", "%q"), ("%Y%m%d%H%m", "twice")]
+)
 def test_unusable_patterns(pattern, cause):
     with pytest.raises(ValueError, match=cause):
         compile_pattern(pattern)

@@ -29,7 +29,11 @@ from support.footage import true_boxes, write_image_set, write_labels, write_vid
 def apply(dofn, elements, tag=None):
     dofn.setup()
     outputs = [output for element in elements for output in dofn.process(element)]
-    return [getattr(each, "value", each) for each in outputs if (each.tag if isinstance(each, TaggedOutput) else None) == tag]
+    return [
+        getattr(each, "value", each)
+        for each in outputs
+        if (each.tag if isinstance(each, TaggedOutput) else None) == tag
+    ]
 
 
 def segments_of(job):
@@ -77,8 +81,13 @@ def test_detect_segments(job, out):
     assert [(work.frames, work.footage_s) for work in apply(dofn, [middle, middle])] == [(10, pytest.approx(1))] * 2
     assert loads == [1]
     found = rows(out, "detections", "frame_index, label, [x1, y1, x2, y2]")
-    assert found == [(i, name, pytest.approx(true_boxes(i)[name], abs=1)) for i in range(10, 20) for name in ("car", "person")]
-    assert [(each.span.start, each.span.stop) for each in segments_of(replace(job, segment_seconds=9))] == [(0, 10), (20, 30)]
+    assert found == [
+        (i, name, pytest.approx(true_boxes(i)[name], abs=1)) for i in range(10, 20) for name in ("car", "person")
+    ]
+    assert [(each.span.start, each.span.stop) for each in segments_of(replace(job, segment_seconds=9))] == [
+        (0, 10),
+        (20, 30),
+    ]
 
 
 def test_list_records_and_summarise_video(job):

@@ -35,7 +35,9 @@ SAMPLES = {
     "udacity crowdai": {"labels.csv": "xmin,xmax,ymin,ymax,Frame,Label,Preview URL\n10,20,50,80,a.png,Pedestrian,x\n"},
     "mot 15": {"a.txt": "1,1,11,21,40,60,1,4.5,7,0\n"},
     "mot 16": {"a.txt": "1,1,11,21,40,60,1,1,0.5\n"},
-    "cvat images": {"a.xml": f'<annotations>\n<image id="0" name="a.png"><box label="person" {CVAT_BOX}/></image></annotations>'},
+    "cvat images": {
+        "a.xml": f'<annotations>\n<image id="0" name="a.png"><box label="person" {CVAT_BOX}/></image></annotations>'
+    },
     "cvat tracks": {
         "a.xml": f'<annotations><track label="person">\n<box frame="0" {CVAT_BOX}/>\n'
         f'<box frame="1" outside="1" {CVAT_BOX}/></track></annotations>'
@@ -126,7 +128,9 @@ def test_xml_reads_no_other_file(tmp_path):
 
 
 def test_mot_classes(tmp_path):
-    found = read(tmp_path, {"a.txt": "".join(f"1,1,1,1,5,5,{int(kind == 1)},{kind},1\n" for kind in (1, 2, 3, 7, 8, 12))})
+    found = read(
+        tmp_path, {"a.txt": "".join(f"1,1,1,1,5,5,{int(kind == 1)},{kind},1\n" for kind in (1, 2, 3, 7, 8, 12))}
+    )
     assert found.labels.ignore.tolist() == [False, True, True, True, True]
     assert (found.labels.declared, found.labels.covered, found.left_out) == ({0}, None, {"mot class 3": 1})
 
@@ -166,7 +170,9 @@ def test_labels_for_another_picture_size(tmp_path):
         found.between(0, 1, (200, 200))
 
 
-@pytest.mark.parametrize(("numbers", "first", "frames"), [((0, 5), None, [0, 5]), ((1, 5), None, [0, 4]), ((3, 5), 1, [2, 4])])
+@pytest.mark.parametrize(
+    ("numbers", "first", "frames"), [((0, 5), None, [0, 5]), ((1, 5), None, [0, 4]), ((3, 5), 1, [2, 4])]
+)
 def test_images_as_a_videos_frames(tmp_path, numbers, first, frames):
     write(tmp_path, {f"img{number:04}.xml": VOC.format("car", 0, 1, 1) for number in numbers})
     options = LabelOptions(first_frame=first)
@@ -190,7 +196,9 @@ def test_the_four_forms_of_voc100_agree():
         rows = []
         for frame, url in footage.images.items():
             labels = footage.labels(frame, Image.open(url).size)
-            rows += [(url, index, *box) for index, box in zip(labels.classes.tolist(), labels.boxes.tolist(), strict=True)]
+            rows += [
+                (url, index, *box) for index, box in zip(labels.classes.tolist(), labels.boxes.tolist(), strict=True)
+            ]
         return rows
 
     first, *others = forms = find_footage([f"{DATA}/formats/voc100"], LabelOptions())

@@ -41,11 +41,15 @@ def random_scene(seed, frames=6):
     rng = np.random.default_rng(seed)
     count = rng.integers(1, 40)
     corners = rng.integers(0, 6, (count, 2)) * 13
-    boxes = np.hstack([corners, corners + rng.choice([11, 29, 32, 61, 113], (count, 1)) + rng.integers(0, 2, (count, 2))])
+    boxes = np.hstack(
+        [corners, corners + rng.choice([11, 29, 32, 61, 113], (count, 1)) + rng.integers(0, 2, (count, 2))]
+    )
     labels = Labels.of(rng.integers(0, frames, count), boxes, rng.integers(0, 2, count), rng.random(count) < 0.2)
     near = labels[rng.integers(0, count, rng.integers(1, 120))]
     classes = np.where(rng.random(len(near)) < 0.9, near.classes, 1 - near.classes)
-    guesses = Detections.of(near.boxes + rng.integers(-4, 5, (len(near), 4)) * 1.013, rng.integers(1, 8, len(near)) / 8, classes)
+    guesses = Detections.of(
+        near.boxes + rng.integers(-4, 5, (len(near), 4)) * 1.013, rng.integers(1, 8, len(near)) / 8, classes
+    )
     return FrameDetections(np.arange(frames), near.frames, guesses), labels
 
 

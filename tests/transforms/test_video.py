@@ -118,7 +118,11 @@ def test_playlists_and_scripts_open_nothing(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as server:
         url = f"http://127.0.0.1:{server.getsockname()[1]}/a.ts"
         playlist = "#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\n{}\n#EXT-X-ENDLIST\n"
-        for text in (playlist.format(url), playlist.format(tmp_path / "real.ts"), "ffconcat version 1.0\nfile real.ts\n"):
+        for text in (
+            playlist.format(url),
+            playlist.format(tmp_path / "real.ts"),
+            "ffconcat version 1.0\nfile real.ts\n",
+        ):
             for name in ("a.mp4", "a.m3u8"):
                 (tmp_path / name).write_text(text)
                 with pytest.raises(Unreadable, match="playlist or a script"):

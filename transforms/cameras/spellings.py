@@ -16,7 +16,9 @@ _TIMES = (
     rf"(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d){_FRACTION}",
     r"(?<![-_. ])(?P<hour>\d\d)(?P<minute>\d\d)",  # four digits after a gap may be a counter
 )
-_END = rf"(?!\d)s?(?:{_GAP}?(?P<half>[ap]m)(?![a-z]))?(?P<offset>{_GAP}?(?:z|utc)(?![a-z\d+])|\+\d\d:?(?:00|30|45)(?!\d))?"
+_END = (
+    rf"(?!\d)s?(?:{_GAP}?(?P<half>[ap]m)(?![a-z]))?(?P<offset>{_GAP}?(?:z|utc)(?![a-z\d+])|\+\d\d:?(?:00|30|45)(?!\d))?"
+)
 _JOIN = rf"(?:{_GAP}{{1,3}}|t|{_GAP}at{_GAP})?"
 _STAMPS = [
     re.compile(rf"(?<!\d){pattern}", re.IGNORECASE)

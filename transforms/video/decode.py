@@ -28,7 +28,7 @@ class Frame(NamedTuple):
     pixels: np.ndarray
 
 
-class _LandedLate(Exception):
+class _LandedWrong(Exception):
     pass
 
 
@@ -48,7 +48,7 @@ class SpanDecoder:
 
     def __iter__(self) -> Generator[Frame, None, None]:
         for margin_s in SEEK_MARGINS_S if self._span.start else (None,):
-            with contextlib.suppress(_LandedLate), open_video(self._span.url, self._heartbeat) as (container, stream):
+            with contextlib.suppress(_LandedWrong), open_video(self._span.url, self._heartbeat) as (container, stream):
                 first_size, first_aspect = (stream.width, stream.height), stream.sample_aspect_ratio
                 indexed = self._span.timing.mode == "indexed"
                 frames = self._by_index(container, stream, margin_s) if indexed else self._by_count(container, stream)
@@ -72,18 +72,25 @@ class SpanDecoder:
         }
         if not due:
             return
-        if margin_s is not None:
-            try:
-                container.seek(int(span.ticks[0] - margin_s / span.timing.time_base), stream=stream)
-            except av.FFmpegError as error:
-                raise _LandedLate from error
-        for frame in self._decode_wanted(container, stream, set(due), sought=margin_s is not None):
+        packets = read_packets(container, stream) if margin_s is None else self._seek(container, stream, margin_s)
+        for frame in self._decode_wanted(packets, stream, set(due)):
             if frame.pts in due:
                 yield (*due.pop(frame.pts), frame)
         self._bad_times += [time_s for _, time_s in due.values()]
 
+    def _seek(self, container: InputContainer, stream: VideoStream, margin_s: float) -> Iterator[av.Packet]:
+        """The packets from the span's first on. It must be the one that the probe saw: an index can be damaged."""
+        first_tick = int(self._span.ticks[0])
+        with contextlib.suppress(av.FFmpegError):
+            container.seek(int(first_tick - margin_s / self._span.timing.time_base), stream=stream)
+            packets = read_packets(container, stream)
+            first = next((packet for packet in packets if packet.pts is not None and packet.pts >= first_tick), None)
+            if first is not None and (first.pts, first.size) == (first_tick, self._span.first_bytes):
+                return chain([first], packets)
+        raise _LandedWrong
+
     def _decode_wanted(
-        self, container: InputContainer, stream: VideoStream, wanted: set[int], sought: bool
+        self, packets: Iterator[av.Packet], stream: VideoStream, wanted: set[int]
     ) -> Iterator[VideoFrame]:
         """Decodes only the packets that wanted frames may depend on.
 
@@ -93,22 +100,15 @@ class SpanDecoder:
         decoder = stream.codec_context
         earliest_last = sorted(wanted, reverse=True)
         held: list[av.Packet] = []
-        entered = not sought
-        for packet in read_packets(container, stream):
+        for packet in packets:
             while earliest_last[-1] not in wanted:
                 earliest_last.pop()
-            if packet.is_keyframe and packet.pts is not None and self._span.timing.keyframes_stand_alone:
-                if packet.pts <= earliest_last[-1]:
-                    yield from decode_or_skip(stream, None)
-                    decoder.flush_buffers()
-                    held, entered = [], True
-                elif not entered:
-                    raise _LandedLate
+            is_entry = packet.is_keyframe and self._span.timing.keyframes_stand_alone
+            if is_entry and packet.pts is not None and packet.pts <= earliest_last[-1]:
+                yield from decode_or_skip(stream, None)
+                decoder.flush_buffers()
+                held = []
             is_wanted = packet.pts in wanted and not packet.is_discard
-            if not entered:
-                if is_wanted:
-                    raise _LandedLate
-                continue
             held.append(packet)
             if is_wanted or len(held) > MAX_HELD_PACKETS:
                 for each in held:
@@ -119,8 +119,6 @@ class SpanDecoder:
                 wanted.discard(packet.pts)
                 if not wanted:
                     break
-        if not entered:
-            raise _LandedLate
         yield from decode_or_skip(stream, None)
 
     def _by_count(self, container: InputContainer, stream: VideoStream) -> Iterator[tuple[int, float, VideoFrame]]:

@@ -45,14 +45,21 @@ def probe(url: str, heartbeat: Callable[[], None] = lambda: None) -> Probe:
             timing = Timing("indexed", time_base, period_s, int(ticks[0]), scan.keyframes_stand_alone)
             # A program stream stamps only some frames, and after a seek FFmpeg infers the rest differently.
             seekable = scan.keyframes_stand_alone and container.format.name != "mpeg"
-            entries = np.searchsorted(ticks, scan.keyframes if seekable else [])
+            entries = np.searchsorted(ticks, list(scan.keyframes) if seekable else [])
         else:
             ticks = np.round(np.arange(len(pts)) * period_s / float(time_base)).astype(np.int64)
             timing, entries = Timing("dts" if guessed else "pts", time_base, period_s, 0, False), np.zeros(1, np.int64)
         entries = np.union1d([0], entries[entries < len(ticks)])
         created = container.metadata.get("creation_time")
         return Probe(
-            stream.codec.canonical_name, *upright_size(scan.first_frame), timing, ticks, entries, created, damage
+            stream.codec.canonical_name,
+            *upright_size(scan.first_frame),
+            timing,
+            ticks,
+            entries,
+            scan.keyframes,
+            created,
+            damage,
         )
 
 
@@ -60,7 +67,8 @@ class _Scan:
     """One pass over the packets."""
 
     def __init__(self, container: InputContainer, stream: VideoStream) -> None:
-        self.pts, self.dts, self.keyframes = array("q"), array("q"), array("q")
+        self.pts, self.dts = array("q"), array("q")
+        self.keyframes: dict[int, int] = {}  # bytes by timestamp
         self.packets = 0
         self.interrupted = False
         self.first_frame: VideoFrame | None = None
@@ -87,7 +95,7 @@ class _Scan:
             self.pts.append(MISSING if packet.pts is None else packet.pts)
             self.dts.append(MISSING if packet.dts is None else packet.dts)
             if packet.is_keyframe and packet.pts is not None:
-                self.keyframes.append(packet.pts)
+                self.keyframes[packet.pts] = packet.size
         if self.first_frame is None:
             self.first_frame = next(iter(decode_or_skip(self._stream, packet)), None)
         elif packet.is_keyframe and 1 < len(self.keyframes) <= 4:
@@ -115,6 +123,8 @@ def _shortfall(container: InputContainer, stream: VideoStream, scan: _Scan, mess
     steps = np.diff(stamps[stamps != MISSING])
     if scan.interrupted and len(steps) and steps.max() > 1.5 * np.median(steps):
         return "packets of the stream were lost, which leaves a gap in time"
+    if container.format.name == "avi" and scan.packets < len(stream.index_entries):
+        return f"only {scan.packets} of the {len(stream.index_entries)} frames that its index lists can be found"
     for message in messages:
         if any(sign in message for sign in ("ended prematurely", "EBML", "exceeds containing")):
             return f"part of the file is missing or damaged: {message.strip()}"

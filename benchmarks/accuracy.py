@@ -1,0 +1,98 @@
+"""AP50 per class and FPS of each model, and scale-based against greedy NMS, as one Markdown table.
+
+    python benchmarks/accuracy.py DATA
+
+Each folder of DATA that holds labels is a set. A model detects once, and every NMS rule is applied to its candidates.
+"""
+
+import argparse
+import time
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from streetgrid.models.catalog import SHIPPED, open_model
+from streetgrid.models.curves import mean
+from streetgrid.models.detector import AP_FLOOR, Detector
+from streetgrid.models.devices import choose_device, count_cores
+from streetgrid.models.nms import Nms
+from streetgrid.models.training.teacher import DEFAULT_TEACHER
+from streetgrid.pipeline.report.wording import percent
+from streetgrid.schemas.boxes import FrameDetections
+from streetgrid.schemas.classes import CLASSES
+from streetgrid.transforms.labels.sets import LabelOptions
+from streetgrid.transforms.metrics.scores import score
+from streetgrid.transforms.metrics.tally import OVERALL, tally
+from streetgrid.transforms.pictures import Footage, find_footage
+
+TIMED_S = 3
+
+
+def rules_for(name: str, default: Nms, overlaps: list[float]) -> list[Nms]:
+    if default.method == "greedy" or (name in SHIPPED and name not in ("street", "grid-13")):
+        return [default]
+    tolerances = dict.fromkeys((default.tolerance, 0, 0.15, 0.2))
+    return [replace(default, iou=iou, tolerance=each) for iou in overlaps or [default.iou] for each in tolerances]
+
+
+def ap50(detector: Detector, rules: list[Nms], sets: list[Footage], step: int) -> dict[Nms, dict[str, float | None]]:
+    tallies = defaultdict(list)
+    for footage in sets:
+        frames = footage.frames[:: step if footage.video else 1].tolist()
+        for frame, size, pixels in footage.pictures(frames, detector.fit):
+            (proposed,) = detector.detect(pixels[None], min(rule.candidate_floor(AP_FLOOR) for rule in rules))
+            proposed = proposed.resized((pixels.shape[1], pixels.shape[0]), size)
+            for rule in rules:
+                found = FrameDetections.stack([frame], [rule(proposed, AP_FLOOR)])
+                tallies[rule].append(tally("all", footage.name, found, footage.labels(frame, size), 1))
+    return {
+        rule: {each.label: each.rows[0.5, "all"]["ap"] for each in score(parts, 1) if each.camera == OVERALL}
+        for rule, parts in tallies.items()
+    }
+
+
+def frames_per_second(detector: Detector) -> float:
+    """Of the detector alone, on 1080p frames that are already scaled."""
+    width, height = detector.fit.size(1920, 1080)
+    batch = np.random.default_rng(0).integers(0, 256, (detector.batch_size, height, width, 3), np.uint8)
+    detector.detect(batch, 0.25)
+    frames, started = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - started) < TIMED_S:
+        frames += len(detector.detect(batch, 0.25))
+    return frames / elapsed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model", nargs="+", default=[*SHIPPED, DEFAULT_TEACHER])
+    parser.add_argument("--step", type=int, default=10, help="take every so many frames of a video")
+    parser.add_argument("--iou", type=float, nargs="+", default=[], help="NMS thresholds to try")
+    options = parser.parse_args()
+
+    sets = defaultdict(list)
+    for footage in find_footage([str(options.data)], LabelOptions()):
+        sets[Path(footage.found.origin).parent.name].append(footage)
+    for number, name in enumerate(options.model):
+        model = open_model(name)
+        detector = model.load(choose_device("auto", model.supports_cuda), count_cores())
+        rules, fps = rules_for(name, model.nms, options.iou), frames_per_second(detector)
+        columns: dict[str, dict[Nms, float | None]] = {}
+        for title, footage_list in sets.items():
+            results = ap50(detector, rules, footage_list, options.step)
+            labels = [label for label in CLASSES if results[rules[0]].get(label) is not None]
+            columns |= {f"{title} {label}": {rule: results[rule][label] for rule in rules} for label in labels}
+            if len(labels) > 1:
+                columns[f"{title} **mean**"] = {rule: mean(results[rule].values()) for rule in rules}
+        if not number:
+            print(f"| Model | NMS | FPS | {' | '.join(columns)} |\n|{'---|' * (3 + len(columns))}")
+        for rule in rules:
+            method = f"scale {rule.tolerance}" if rule.method == "scale" and rule.tolerance else "greedy"
+            cells = " | ".join(percent(column[rule]) for column in columns.values())
+            print(f"| `{name}` | {method}, IoU {rule.iou} | {fps:.1f} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+import re
+import shutil
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from streetgrid.pipeline.report.timeline import timelines
+from streetgrid.pipeline.report.write import write_run_report
+from streetgrid.schemas.records import Problem, Start, Video, Work
+from streetgrid.transforms.summary import VideoSummary
+from support import REPOSITORY
+from support.commands import rows, streetgrid
+from support.footage import write_labels, write_video
+
+BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+MARKUP = "<img src=x onerror=alert(1)> $x^$ {{7*7}} 東"
+
+
+def summary(number, camera, start=None):
+    video = Video(f"{camera}/{number}.mp4", camera, "0", Start(start), duration_s=120, length=1200)
+    activity = np.array([[second, 10, 20, 0, 0, 5, 0, 0] for second in range(120)])
+    return VideoSummary(video, "damaged", 120, activity, (Problem(video.name, "decode", "1 frame is damaged", 0, 1),))
+
+
+@pytest.mark.skipif(not BROWSER, reason="there is no Chromium")
+def test_in_a_browser(run, videos, out):
+    write_video(videos / MARKUP / "a.mp4", 20)
+    (videos / f"{MARKUP}.mp4").touch()
+    labels = write_labels(videos / MARKUP / "a.json", range(20), wrong=[3])
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=BROWSER).new_page()
+        requests, complaints = [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+
+        def open_report(*options):
+            run(*options)
+            page.goto((out / "report.html").as_uri())
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            assert f"{MARKUP}.mp4" in page.inner_text("body")
+            assert MARKUP in page.locator("figcaption").all_inner_texts()
+            pictures = page.locator('img:not([src^="data:image/svg"])').count()
+            return page.locator("h2").all_inner_texts(), page.locator("img").count() - pictures, pictures
+
+        plain = ["Detections", "Over time, by camera", "Speed", "Problems", "Settings"]
+        assert open_report() == (plain, 1, 0)
+        assert open_report("--labels", labels) == (["Accuracy", *plain], 6, 0)
+        assert "mAP50" in page.locator(".tile").first.inner_text()
+        assert open_report("--labels", labels, "--gallery")[2] == 2
+    assert {url for url in requests if not url.startswith("data:")} == {(out / "report.html").as_uri()}
+    assert not complaints
+
+
+def test_it_stays_small_for_ten_thousand_videos(job, out):
+    write_run_report(job, Work(), [summary(number, f"camera {number % 500}") for number in range(10_000)])
+    assert (out / "report.html").stat().st_size < 600_000
+    assert (out / "report.json").stat().st_size < 50_000
+    assert rows(out, "errors", "count(*)") == rows(out, "videos", "count(*)") == [(10_000,)]
+
+
+def test_a_gap_in_the_footage_is_not_an_empty_street():
+    eight = datetime(2024, 3, 5, 8)
+    (timeline,) = timelines([summary(1, "a", eight + timedelta(minutes=4)), summary(0, "a", eight)])
+    assert (timeline.origin, timeline.edges_s[-1]) == (np.datetime64(eight), 360)
+    np.testing.assert_array_equal(timeline.per_frame[:, 0], [2] * 40 + [np.nan] * 40 + [2] * 40)
+
+
+def test_the_recipes_in_the_docs(run, videos, out, capsys):
+    write_video(videos / "gate/20240305085958.mp4", 30)
+    run("--min-score", 0.05)
+    capsys.readouterr()
+    answers = []
+    for sql in re.findall(r"```sql\n(.*?)```", (REPOSITORY / "docs/output.md").read_text(), re.DOTALL):
+        # The stand-in model knows no bus.
+        assert streetgrid("query", out, sql.replace("'bus'", "'car'").replace("0.5", "0"), "--csv") == 0
+        answers.append(capsys.readouterr().out.splitlines()[1:])
+    by_hour, busiest, with_bus, not_ok = answers
+    assert by_hour == [
+        f"gate,2024-03-05 {hour}:00:00,{label},{boxes},1.0"
+        for hour, boxes in (("08", 20), ("09", 10))
+        for label in ("car", "person")
+    ]
+    assert busiest == ["gate,2024-03-05 08:59:00,2.0"]
+    assert (len(with_bus), with_bus[1], not_ok) == (30, "gate/20240305085958.mp4,1,0.1,1", [])
