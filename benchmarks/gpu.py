@@ -2,7 +2,7 @@
 
     python benchmarks/gpu.py IMAGES
 
-IMAGES is a folder of street pictures. Needs only torch, timm, numpy, OpenCV, ONNX Runtime and `models/`.
+IMAGES is a folder of street pictures. Needs only torch, timm, numpy, OpenCV and `models/`.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import torch
 from streetgrid.models.catalog import TrainedModel, open_trained
 from streetgrid.models.detector import Detector, best_per_cell
 from streetgrid.models.images import decode_image, resize
+from streetgrid.models.runtimes.cuda import TorchDetector
 from streetgrid.schemas.boxes import iou
 
 MIN_SCORE = 0.25
@@ -29,10 +30,11 @@ FEEDERS = 4
 
 
 def agreement(model: TrainedModel, gpu: Detector, frames: np.ndarray) -> tuple[int, float]:
-    """The number of CPU detections, and the share of them that the GPU has with IoU 0.9 and a like score."""
+    """The number of boxes that the CPU finds in float32, and the share of them that the GPU has with IoU 0.9 and a like score."""
     floor = model.nms.candidate_floor(MIN_SCORE)
+    reference = TorchDetector(model.network(), gpu.fit, "cpu", batch_size=1)
     agreed: list[bool] = []
-    for on_cpu, on_gpu in zip(model.load("cpu", 8).detect(frames, floor), gpu.detect(frames, floor), strict=True):
+    for on_cpu, on_gpu in zip(reference.detect(frames, floor), gpu.detect(frames, floor), strict=True):
         ours, theirs = model.nms(on_cpu, MIN_SCORE + SCORE_TOLERANCE), model.nms(on_gpu, MIN_SCORE)
         same = (iou(ours.boxes[:, None], theirs.boxes) > 0.9) & (ours.classes[:, None] == theirs.classes)
         agreed += (same & (abs(ours.scores[:, None] - theirs.scores) < SCORE_TOLERANCE)).any(axis=1).tolist()

@@ -52,7 +52,7 @@ def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[],
     spans = [found.span(str(video), *ends) for ends in pairwise([*starts, frames])]
     batch = np.stack([frame.pixels for frame in SpanDecoder(found.span(str(video), 0, 8), detector.fit)])
 
-    def command(*options: object, prefix: Sequence[str] = ()) -> float:
+    def command(video: Path, frames: int, *options: object, prefix: Sequence[str] = ()) -> float:
         run = (PROGRAM, "run", video, "--output", scratch / "out", "--overwrite", "--device", "cpu", *options)
         return frames / cost_of(*prefix, *run).wall_s
 
@@ -63,11 +63,13 @@ def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[],
     def detect_alone(_: object) -> int:
         return sum(len(detector.detect(batch, 0.25)) for _ in range(30))
 
+    longer = scratch / "longer.mp4"  # so that sampling, too, runs for much longer than it takes to start
+    longer_frames = loop_video(video, longer, 4 * frames)
     one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
     return {
-        OURS: command,
-        "the same, one worker on one core": partial(command, "--workers", 1, prefix=one_core),
-        "the same, `--fps 2`, in frames of footage": partial(command, "--fps", 2),
+        OURS: partial(command, video, frames),
+        "the same, one worker on one core": partial(command, video, frames, "--workers", 1, prefix=one_core),
+        "the same, `--fps 2`, in frames of footage": partial(command, longer, longer_frames, "--fps", 2),
         "a bare loop of decode and detect": partial(side_by_side, bare_loop, spans),
         "detect alone": partial(side_by_side, detect_alone, spans),
         "decode alone": partial(side_by_side, decode_alone, spans),

@@ -17,7 +17,7 @@ def read(folder: Path) -> list[Example]:
 
 
 def main() -> None:
-    logging.basicConfig(format="%(message)s")
+    logging.basicConfig(format="%(message)s", level=logging.ERROR)
     logging.getLogger("streetgrid").setLevel(logging.INFO)
     parser = Parser(prog="python -m streetgrid.models.training", description=__doc__)
     parser.add_argument("shards", type=Path, metavar="SHARDS")

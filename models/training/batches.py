@@ -73,10 +73,10 @@ def to_targets(batch: Sequence[Labels]) -> Targets:
 
 
 def _decode_if_room(examples: Sequence[Example]) -> list[np.ndarray]:
-    """All pictures, if they fit in a quarter of the memory: decoding would otherwise starve a GPU."""
+    """All pictures, if they fit in half of the memory: decoding would otherwise starve the network."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     sample = examples[:: max(1, len(examples) // 50)]
-    if np.mean([decode_image(example.image).nbytes for example in sample]) * len(examples) > memory / 4:
+    if np.mean([decode_image(example.image).nbytes for example in sample]) * len(examples) > memory / 2:
         return []
     with ThreadPoolExecutor() as pool:
         return list(pool.map(decode_image, (example.image for example in examples)))

@@ -8,6 +8,8 @@ from av.video.reformatter import VideoReformatter
 
 from streetgrid.schemas.fit import Fit
 
+_USUAL_FORMATS = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p")
+
 
 def _quarter_turns(frame: VideoFrame) -> int:
     return round(frame.rotation / 90) % 4
@@ -22,7 +24,7 @@ class Scaler:
 
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
-        self._reformatter = VideoReformatter()
+        self._scaler, self._converter = VideoReformatter(), VideoReformatter()
 
     def __call__(self, frame: VideoFrame, pixel_aspect: Fraction) -> np.ndarray:
         """Upright RGB, with square pixels."""
@@ -32,5 +34,7 @@ class Scaler:
             height, width = self._fit.size(frame.height, shown_width)
         else:
             width, height = self._fit.size(shown_width, frame.height)
-        scaled = self._reformatter.reformat(frame, width, height, "rgb24", threads=1)
-        return np.rot90(scaled.to_ndarray(), turns)
+        # Two steps take a third of the time of one. FFmpeg can't write every format that it reads, though.
+        between = None if frame.format.name in _USUAL_FORMATS else "rgb24"
+        scaled = self._scaler.reformat(frame, width, height, between, interpolation="AREA", threads=1)
+        return np.rot90(self._converter.reformat(scaled, format="rgb24", threads=1).to_ndarray(), turns)
