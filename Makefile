@@ -26,7 +26,7 @@ ifneq ($(filter run-local,$(MAKECMDGOALS)),)
 $(call require,VIDEO_DIR,run-local,~/videos)
 endif
 run-local: $(VENV)/.has-$(RUN_NEEDS)
-	@PATH="$(CURDIR)/$(BIN):$$PATH" streetgrid run "$$VIDEO_DIR" --output "$$OUTPUT_DIR" $(if $(LABELS),--labels "$$LABELS") $(ARGS)
+	@$(BIN)/streetgrid run "$$VIDEO_DIR" --output "$$OUTPUT_DIR" $(if $(LABELS),--labels "$$LABELS") $(ARGS)
 
 ## make test                    lints, types and tests
 test: lint

@@ -56,6 +56,7 @@ def execute(build: Callable[[beam.Pipeline], object], options: PipelineOptions, 
         pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([], **local))
         monitor.is_watched = True
     else:
+        logging.getLogger("apache_beam.runners").setLevel(logging.INFO)  # the only word of a remote job's progress
         pipeline = beam.Pipeline(options=options)
     build(pipeline)
     try:

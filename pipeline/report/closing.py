@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import shutil
+import sys
 from collections.abc import Iterator
 
 from streetgrid.pipeline.report.figures import Json
@@ -18,8 +20,14 @@ def closing_summary(report: Json, output: str) -> str:
     lines = [*(_run(report) if "videos" in report else _comparison(report)), *_problems(report["problems"]), ""]
     lines.append(f"Report: {output}/{REPORT_HTML}")
     if "videos" in report:
-        lines.append(f'Try:    streetgrid query {shlex.quote(output)} "{QUERY}"')
+        lines.append(f'Try:    {_program()} query {shlex.quote(output)} "{QUERY}"')
     return "\n".join(map(printable, lines))
+
+
+def _program() -> str:
+    """After `make run-local`, the environment is not on the user's PATH."""
+    is_elsewhere = os.path.basename(sys.argv[0]) == "streetgrid" and not shutil.which("streetgrid")
+    return shlex.quote(os.path.relpath(sys.argv[0])) if is_elsewhere else "streetgrid"
 
 
 def _run(report: Json) -> Iterator[str]:

@@ -98,6 +98,9 @@ def test_rows_as_spreadsheets_save_them(tmp_path, text):
     [
         ({"a.txt": "1,1,11,21,40,60,1,1,1\n\n2,1,11,x,40,60,1,1,1"}, "a.txt, line 3: 'x' is not a number"),
         ({"a.txt": "1,1,oops\n2,1,11,21,40,60,1,1,1"}, "a.txt, line 1: found 3 columns"),
+        ({"a.csv": "n/a,2,3,4,a.jpg,Car,x\n1,2,3,4,a.jpg,Car,x"}, "line 1: 'n/a' is not a number"),
+        ({"a.csv": '1,2,3,4,a.jpg,Car\n"1,100",2,1300,4,a.jpg,Car'}, "line 2: .*thousands or decimals"),
+        ({"a.txt": "1,1,11,21,40,60,1,4.5,7,"}, "line 1: 4.5 is no class number"),
         ({"a.txt": "0,1,11,21,40,60,1,1,1"}, "line 1: .* counts from 1"),
         ({"a.txt": "1,1,11,21,-40,60,1,1,1"}, "line 1: .* negative"),
         ({"a.txt": "1,1,11,21,40,60,1,1,1\n1,1,nan,21,40,60,1,1,1"}, "line 2: 'nan'"),

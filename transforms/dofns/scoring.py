@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain
+from typing import Any
 
 import apache_beam as beam
 
@@ -38,7 +39,7 @@ class Score(beam.PTransform):
         super().__init__()
         self._min_score = min_score
 
-    def expand(self, tallies: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
+    def expand(self, tallies: beam.PCollection) -> Any:
         scores = (
             tallies
             | "ByCameraAndClass"

@@ -86,6 +86,8 @@ def find_sources(location: str, options: LabelOptions) -> list[LabelSource]:
     if location.lower().endswith((".yaml", ".yml", ".names", ".data")):  # the index of a YOLO data set
         location = posixpath.dirname(location)
     if not storage.is_folder(location):
+        if not storage.read(location, HEAD_BYTES).strip() and not options.format:
+            raise LabelError(location, None, "it is empty; if it says that there are no objects, give --label-format")
         if not (name := options.format or recognise(location)):
             if location.lower().endswith(LABEL_EXTENSIONS):
                 read_text(location)  # its error is the more exact one

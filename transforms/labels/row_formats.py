@@ -7,7 +7,7 @@ from functools import partial
 import yaml
 
 from streetgrid.transforms import storage
-from streetgrid.transforms.labels.images import ImageFinder, stem
+from streetgrid.transforms.labels.images import IMAGE_EXTENSIONS, ImageFinder, stem
 from streetgrid.transforms.labels.sets import (
     Collector,
     LabelError,
@@ -16,7 +16,7 @@ from streetgrid.transforms.labels.sets import (
     frame_index,
     number,
 )
-from streetgrid.transforms.labels.syntax import expect_columns, for_each_row, is_number, read_text
+from streetgrid.transforms.labels.syntax import expect_columns, for_each_row, read_text
 
 MOT_PERSON = (1, -1)  # -1 stands in a column that is not used
 MOT_LOOKALIKES = (2, 7, 8, 12)  # on a vehicle, static, a distractor, a reflection
@@ -34,6 +34,8 @@ def read_mot(origin: str, files: Sequence[str], options: LabelOptions) -> LabelS
     def take(fields: list[str]) -> None:
         expect_columns(fields, range(6, 11), "frame, id, left, top, width, height and up to four more")
         _, _, left, top, width, height, *rest = map(number, fields)
+        if len(rest) in (2, 3) and not rest[1].is_integer():
+            raise ValueError(f"{rest[1]:g} is no class number; MOT15, which has no class, has ten columns")
         kind = int(rest[1]) if len(rest) in (2, 3) else 1
         if own_names:
             name, lookalike = _name_at(own_names, kind - 1), False
@@ -66,8 +68,8 @@ def read_udacity(origin: str, files: Sequence[str], options: LabelOptions) -> La
     boxes = Collector(options)
 
     def take(fields: list[str]) -> None:
-        crowdai = is_number(fields[0])
-        expect_columns(fields, (6, 7) if crowdai else (7, 8), "an image, a box and a class")
+        crowdai = not fields[0].lower().endswith(IMAGE_EXTENSIONS)
+        expect_columns(fields, range(6 if crowdai else 7, 100), "an image, a box and a class")
         image, name, box = (fields[4], fields[5], fields[:4]) if crowdai else (fields[0], fields[6], fields[1:5])
         x1, y1, x2, y2 = map(number, box)
         boxes.add(boxes.image(image), name, x1, y1, x2, y2)

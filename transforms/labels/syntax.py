@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from lxml import etree
 
 from streetgrid.transforms import storage
+from streetgrid.transforms.labels.images import IMAGE_EXTENSIONS
 from streetgrid.transforms.labels.sets import LabelError, number
 
 MAX_LABEL_BYTES = 1 << 30
@@ -48,6 +49,8 @@ def split_rows(text: str) -> Iterator[tuple[int, list[str]]]:
             separator = " "
         if '"' in line:
             fields = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+            if separator == ",":  # "1,291" may then be either, so it must not pass for a number
+                fields = [re.sub(r"^[1-9]\d{0,2},\d{3}$", r"\g<0> (thousands or decimals?)", each) for each in fields]
         else:
             fields = line.split(None if separator == " " else separator)
         fields = [field.strip() for field in fields]
@@ -59,7 +62,8 @@ def split_rows(text: str) -> Iterator[tuple[int, list[str]]]:
 
 def is_data(fields: list[str]) -> bool:
     """Every format has a box on each row, so a row with fewer than two numbers may be a title or a header."""
-    return sum(map(is_number, fields)) >= 2 and 2 * sum(map(is_number, fields)) >= len(fields)
+    numbers = sum(map(is_number, fields))
+    return numbers >= 2 and (2 * numbers >= len(fields) or any(f.lower().endswith(IMAGE_EXTENSIONS) for f in fields))
 
 
 def for_each_row(file: str, take: Callable[[list[str]], None]) -> None:
