@@ -30,7 +30,7 @@ FEEDERS = 4
 
 
 def agreement(model: TrainedModel, gpu: Detector, frames: np.ndarray) -> tuple[int, float]:
-    """The number of boxes that the CPU finds in float32, and the share of them that the GPU has with IoU 0.9 and a like score."""
+    """The number of boxes that the CPU finds in float32, and the share that the GPU finds alike."""
     floor = model.nms.candidate_floor(MIN_SCORE)
     reference = TorchDetector(model.network(), gpu.fit, "cpu", batch_size=1)
     agreed: list[bool] = []

@@ -50,9 +50,8 @@ def start_up(clip: Path, scratch: Path) -> None:
 def length(clip: Path, scratch: Path) -> None:
     for least in (1000, 10_000):
         frames = loop_video(clip, scratch / "long.mp4", least)
-        print(
-            f"{frames:,} frames: peak {run(scratch / 'long.mp4', scratch / f'{least}', watch_memory=True).peak_mb:.0f} MB"
-        )
+        cost = run(scratch / "long.mp4", scratch / f"out-{least}", watch_memory=True)
+        print(f"{frames:,} frames: peak {cost.peak_mb:.0f} MB")
 
 
 def files(clip: Path, scratch: Path) -> None:

@@ -110,14 +110,12 @@ def main() -> None:
                 print(f"{name}: {rates[name][-1]:.1f}", file=sys.stderr)
 
     fps, base = {name: statistics.median(each) for name, each in rates.items()}, PEER if options.peer else OURS
-    print(
-        f"{frames} frames, {count_cores()} cores, median of {options.rounds}\n\n| | FPS | Range | Ratio |\n|---|---|---|---|"
-    )
+    print(f"{frames} frames, {count_cores()} cores, median of {options.rounds}\n")
+    print("| | FPS | Range | Ratio |\n|---|---|---|---|")
     for name, each in rates.items():
         print(f"| {name} | {fps[name]:.1f} | {min(each):.1f} to {max(each):.1f} | {fps[name] / fps[base]:.2f} |")
-    print(
-        f"\n{1000 * footage_fps * count_cores() / fps[OURS]:.0f} core-hours per 1,000 hours at {footage_fps:.0f} frames a second"
-    )
+    core_hours = 1000 * footage_fps * count_cores() / fps[OURS]
+    print(f"\n{core_hours:.0f} core-hours per 1,000 hours at {footage_fps:.0f} frames a second")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The `streetgrid` command."""
 
 import logging
+import multiprocessing
 import os
 import signal
 import sys
@@ -51,5 +52,6 @@ def main() -> None:
 def _interrupted(*_: object) -> None:
     """Every command survives a kill, and decoders end with their parent, so there is nothing to wait for."""
     clear = "\r\033[K" if sys.stderr.isatty() else ""
-    os.write(2, f"{clear}streetgrid: interrupted; the same command carries on from here\n".encode())
+    if multiprocessing.parent_process() is None:  # a trainer's forked loaders hear Ctrl-C too
+        os.write(2, f"{clear}streetgrid: interrupted; the same command carries on from here\n".encode())
     os._exit(128 + signal.SIGINT)

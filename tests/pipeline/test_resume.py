@@ -116,6 +116,14 @@ def test_stray_and_missing_tables_are_mended(run, videos, out):
     assert (analysed(out), all_rows(out)) == (10, before)
 
 
+def test_rows_whose_records_are_lost_are_not_swept(run, videos, out, refusal):
+    write_video(videos / "a.mp4", 5)
+    run()
+    shutil.rmtree(out / "_streetgrid")
+    assert "has lost its records" in refusal(run())
+    assert rows(out, "frames", "count(*)") == [(5,)]
+
+
 def test_new_labels_redo_only_what_they_need(run, videos, out, tmp_path):
     write_video(videos / "a.mp4", 30)
     run("--segment-seconds", 1)

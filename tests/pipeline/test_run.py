@@ -210,7 +210,8 @@ def test_the_program_is_quiet(videos, out):
 
 def test_a_cpu_run_imports_no_torch(videos, out):
     write_video(videos / "a.mp4", 3)
-    script = "import sys; from streetgrid.pipeline.cli import execute; sys.exit(execute(sys.argv[1:]) or 'torch' in sys.modules)"
+    script = "import sys; from streetgrid.pipeline.cli import execute;"
+    script += "sys.exit(execute(sys.argv[1:]) or 'torch' in sys.modules)"
     subprocess.run([sys.executable, "-P", "-c", script, "run", videos, "--output", out, "--device", "cpu"], check=True)
 
 

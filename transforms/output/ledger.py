@@ -91,6 +91,9 @@ class Ledger:
         for table in (*PARTITIONED, "candidates"):
             storage.remove(self.table_url(table, camera, segment))
 
+    def holds_tables(self) -> bool:
+        return any(SegmentId.parse(url) for table in PARTITIONED for url in self._files(table))
+
     def sweep(self) -> frozenset[SegmentId]:
         """Removes what killed runs left, and returns the committed segments of which a table has gone missing."""
         committed = set(self._committed())

@@ -10,7 +10,7 @@ from streetgrid.schemas.tables import DEFAULT_CAMERA, FORMAT_VERSION, PARTITIONE
 from streetgrid.transforms import storage
 from streetgrid.transforms.cameras.file import Camera
 from streetgrid.transforms.job import Job
-from streetgrid.transforms.output.ledger import Ledger, partition
+from streetgrid.transforms.output.ledger import STATE, Ledger, partition
 from streetgrid.transforms.output.tables import to_parquet, write_whole
 
 MANIFEST, REPORT_JSON, REPORT_HTML = "run.json", "report.json", "report.html"
@@ -53,7 +53,12 @@ def claim(output: str, command: str) -> dict[str, Any] | None:
 def prepare_output(job: Job, overwrite: bool, moved: bool) -> None:
     """Makes the output fit for this job, or refuses. Needs the lease."""
     manifest, ledger = claim(job.output, "run"), Ledger(job.output)
-    if manifest and (overwrite or not any(ledger.index().values())):  # with no rows yet there is nothing to mix
+    index = ledger.index()
+    if manifest and not overwrite and not index and ledger.holds_tables():  # which a sweep would take for leftovers
+        raise UsageError(
+            f"{job.output} has lost its records in {STATE}, so it can't be added to; restore them, {_MEND}"
+        )
+    if manifest and (overwrite or not any(index.values())):  # with no rows yet there is nothing to mix
         for name in (REPORT_JSON, REPORT_HTML):
             storage.remove(f"{job.output}/{name}")
         ledger.clear()
