@@ -4,9 +4,6 @@ VENV := .venv
 BIN := $(VENV)/bin
 # torch is a download of several GB, so a run gets it only where there is a GPU to use it.
 RUN_NEEDS := $(if $(shell nvidia-smi -L 2>/dev/null | grep GPU),torch,base)
-BACKBONE := timm/mobilenetv4_conv_small.e2400_r224_in1k
-TEACHER ?= hf:facebook/detr-resnet-50
-MINUTES ?= 15
 
 # Paths reach the shell through the environment, unexpanded, so that no character in them is special.
 override VIDEO_DIR := $(value VIDEO_DIR)
@@ -51,16 +48,18 @@ accuracy: $(VENV)/.has-torch
 	$(call require,DATA,accuracy,data/val)
 	$(BIN)/python benchmarks/accuracy.py "$$DATA" $(ARGS)
 
-## make weights DATA=dir        trains the shipped models anew, on the label sets in dir; MINUTES each
-weights: $(VENV)/.has-torch
-	$(call require,DATA,weights,data/train)
-	for model in street grid-13; do \
-	  name=$${model%-13}; \
-	  $(BIN)/streetgrid train "$$DATA" --output build/weights/$$name --model $$model --backbone $(BACKBONE) \
-	    $(if $(TEACHER),--teacher $(TEACHER)) --holdout 0 --minutes $(MINUTES) $(ARGS) || exit; \
+## make weights DATA=dir        trains the shipped models anew, on the label sets in dir; resumes
+weights: build/weights/street/model.json build/weights/grid/model.json
+	for name in street grid; do \
 	  cp $(addprefix build/weights/$$name/,model.json model.onnx weights.safetensors) models/weights/$$name/; \
 	done
 	rm -r build/weights
+
+TRAIN = $(call require,DATA,weights,data/train)$(BIN)/streetgrid train "$$DATA" --output $(@D) --holdout 0
+build/weights/street/model.json: | $(VENV)/.has-torch
+	$(TRAIN) --backbone timm/mobilenetv4_conv_small.e2400_r224_in1k --steps 6500 $(ARGS)
+build/weights/grid/model.json: build/weights/street/model.json
+	$(TRAIN) --model grid-13 --backbone $(<D) --steps 2400 $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streetgrid needs Python 3.11 or later; set PYTHON=")'

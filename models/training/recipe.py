@@ -73,6 +73,8 @@ def default_recipe(
         rate, sides = 0.003 * math.sqrt(batch_size / 96), (384 if device == "cuda" else 320,)
         recipe = Recipe(model, backbone, seed, batch_size, sides, rate, rate / 50, backbone_rate=0.5, weight_decay=0.05)
     recipe = replace(recipe, frozen_stem=device == "cpu")  # a quarter more steps in the same time
+    if backbone and is_trained(backbone):  # it already knows these classes, so only the new layers learn
+        return replace(recipe, backbone_rate=0)
     if backbone is None:  # trained weights need a nudge, not a fresh start
         return replace(recipe, first_rate=recipe.first_rate / 5, last_rate=recipe.last_rate / 5)
     return recipe

@@ -23,7 +23,9 @@ class TrainingState:
     def __init__(self, network: Network, recipe: Recipe, device: str) -> None:
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval()  # the weights that are validated and kept
-        self.network.train(not recipe.frozen_norms).backbone.requires_grad_(recipe.backbone_rate > 0)
+        self.network.train(not recipe.frozen_norms)
+        if not recipe.backbone_rate:
+            self.network.backbone.eval().requires_grad_(False)
         for layer in self.network.backbone.stem() if recipe.frozen_stem else ():
             layer.eval().requires_grad_(False)
         self.step, self.elapsed_s = 0, 0.0
