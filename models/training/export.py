@@ -2,38 +2,25 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 import torch
+from onnx import helper, numpy_helper
 
-from streetgrid.models.images import decode_image, resize
 from streetgrid.models.networks.base import Network
 from streetgrid.models.networks.build import dump_weights, load_network
 from streetgrid.models.record import GRAPH_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
 from streetgrid.models.runtimes.cuda import fold_batch_norms
-from streetgrid.models.training.quantise import MAX_SCORE_DRIFT, quantise, score_drift
-from streetgrid.schemas.examples import Example
 from streetgrid.schemas.fit import STRIDE
 
-CALIBRATION_FRAMES = 64
 
-log = logging.getLogger(__name__)
-
-
-def save_model(network: Network, record: ModelRecord, examples: Sequence[Example], folder: Path) -> None:
-    """`examples` are like the pictures that the model will see. They set the ranges of its 8-bit form."""
+def save_model(network: Network, record: ModelRecord, folder: Path) -> None:
     weights = dump_weights(network)
-    graph = to_onnx(load_network(record, weights, str(folder)))
-    images = (decode_image(each.image) for each in examples[:: -(-len(examples) // CALIBRATION_FRAMES)])
-    frames = [resize(image, record.fit.size(image.shape[1], image.shape[0])) for image in images]
-    quantised = quantise(graph, frames)
-    drift = score_drift(graph, quantised, frames)
-    keeps_floats = drift > MAX_SCORE_DRIFT
-    log.info("In 8 bits, scores move by %.3f%s", drift, ", so the CPU path stays in floats" if keeps_floats else "")
     (folder / WEIGHTS_FILE).write_bytes(weights)
-    (folder / GRAPH_FILE).write_bytes(graph if keeps_floats else quantised)
+    # From the stored weights, so that the graph can be made again from the folder alone.
+    (folder / GRAPH_FILE).write_bytes(to_onnx(load_network(record, weights, str(folder))))
     (folder / RECORD_FILE).write_text(record.to_json())  # last, since it marks the folder as a model
 
 
@@ -53,6 +40,7 @@ def to_onnx(network: Network) -> bytes:
     assert program is not None
     model = program.model_proto
     _drop_provenance(model.graph)
+    _halve_kernels(model.graph)
     return model.SerializeToString()
 
 
@@ -61,3 +49,12 @@ def _drop_provenance(graph: onnx.GraphProto) -> None:
     for item in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         item.ClearField("metadata_props")
         item.ClearField("doc_string")
+
+
+def _halve_kernels(graph: onnx.GraphProto) -> None:
+    """Stores kernels in 16 bits. The runtime widens them once, as it loads the graph."""
+    for tensor in graph.initializer:
+        if len(tensor.dims) == 4 and tensor.data_type == onnx.TensorProto.FLOAT:
+            name = tensor.name
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), f"{name}.half"))
+            graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))

@@ -9,17 +9,11 @@ from matplotlib import cbook
 from streetgrid.models.catalog import SHIPPED, WEIGHTS, open_model, open_trained
 from streetgrid.models.detector import detect_images
 from streetgrid.models.devices import count_gpus
-from streetgrid.models.images import decode_image, encode_jpeg, resize
+from streetgrid.models.images import decode_image, resize
 from streetgrid.models.runtimes.cuda import TorchDetector
-from streetgrid.models.runtimes.onnx import OnnxDetector
-from streetgrid.models.training import export
-from streetgrid.models.training.export import to_onnx
-from streetgrid.models.training.quantise import quantise
 from streetgrid.schemas.boxes import iou
 from streetgrid.schemas.classes import CLASSES
 from streetgrid.schemas.errors import UsageError
-from streetgrid.schemas.examples import Example
-from streetgrid.schemas.labels import Labels
 
 needs_gpu = pytest.mark.skipif(not count_gpus(), reason="there is no NVIDIA GPU")
 
@@ -50,28 +44,13 @@ def test_shipped_weights_find_a_real_person(name, photo):
 @pytest.mark.parametrize("name", ["street", "grid-11"])
 def test_torch_agrees_with_onnx_runtime(name, device, photo):
     model = open_trained(name)
-    fit, network = model.record.fit, model.network()
-    frames = np.stack([resize(image, fit.size(1920, 1080)) for image in (photo, photo[:, ::-1], photo)])
-    on_torch = TorchDetector(network, fit, device, batch_size=2).detect(frames, 0.1)
-    in_floats, as_shipped = OnnxDetector(to_onnx(network), name, fit, 1), model.load("cpu", 1)
-    pixels, score = (0.01, 1e-4) if device == "cpu" else (1.5, 0.02)  # a GPU computes in 16 bits
-    for exact, rounded, theirs in zip(
-        in_floats.detect(frames, 0.2), as_shipped.detect(frames, 0.2), on_torch, strict=True
-    ):
-        nearest = np.abs(exact.boxes[:, None] - theirs.boxes).max(axis=2).argmin(axis=1)
-        assert exact.boxes == pytest.approx(theirs.boxes[nearest], abs=pixels)
-        assert exact.scores == pytest.approx(theirs.scores[nearest], abs=score)
-        assert iou(rounded.boxes[0], theirs.boxes[0]) > 0.85
-        assert (rounded.classes[0], rounded.scores[0]) == (theirs.classes[0], pytest.approx(theirs.scores[0], abs=0.1))
-
-
-def test_a_network_that_8_bits_would_harm_stays_in_floats(photo, tmp_path, monkeypatch):
-    model, example = open_trained("grid-9"), Example("photo", encode_jpeg(photo), Labels.of([], [], [], []))
-    blank = [np.zeros((288, 288, 3), np.uint8)]  # which gives ranges that are far too narrow
-    monkeypatch.setattr(export, "quantise", lambda graph, _: quantise(graph, blank))
-    export.save_model(model.network(), model.record, [example], tmp_path)
-    assert b"QuantizeLinear" in (WEIGHTS / "grid/model.onnx").read_bytes()
-    assert b"QuantizeLinear" not in (tmp_path / "model.onnx").read_bytes()
+    frames = np.stack([resize(image, model.record.fit.size(1920, 1080)) for image in (photo, photo[:, ::-1], photo)])
+    on_torch = TorchDetector(model.network(), model.record.fit, device, batch_size=2).detect(frames, 0.1)
+    for ours, theirs in zip(model.load("cpu", 1).detect(frames, 0.2), on_torch, strict=True):
+        nearest = np.abs(ours.boxes[:, None] - theirs.boxes).max(axis=2).argmin(axis=1)
+        assert len(ours)
+        assert ours.boxes == pytest.approx(theirs.boxes[nearest], abs=1.5)
+        assert ours.scores == pytest.approx(theirs.scores[nearest], abs=0.02)
 
 
 def test_running_out_of_memory_halves_the_batch(photo, monkeypatch):
