@@ -17,7 +17,7 @@ from common import PROGRAM, Cost, cost_of, loop_video
 
 from streetgrid.models.catalog import WEIGHTS
 
-LABELLED_FRAMES, BOXES_PER_FRAME = 20_000, 50
+LABELLED_FRAMES, BOXES_PER_FRAME = 10_000, 100
 
 
 def run(videos: Path, output: Path, *options: object, watch_memory: bool = False) -> Cost:
@@ -48,7 +48,7 @@ def start_up(clip: Path, scratch: Path) -> None:
 
 
 def length(clip: Path, scratch: Path) -> None:
-    for least in (1000, 10_000):
+    for least in (500, 5000):
         frames = loop_video(clip, scratch / "long.mp4", least)
         cost = run(scratch / "long.mp4", scratch / f"out-{least}", watch_memory=True)
         print(f"{frames:,} frames: peak {cost.peak_mb:.0f} MB")
