@@ -59,7 +59,7 @@ TRAIN = $(call require,DATA,weights,data/train)$(BIN)/streetgrid train "$$DATA" 
 build/weights/street/model.json: | $(VENV)/.has-torch
 	$(TRAIN) --backbone timm/mobilenetv4_conv_small.e2400_r224_in1k --steps 6500 $(ARGS)
 build/weights/grid/model.json: build/weights/street/model.json
-	$(TRAIN) --model grid-13 --backbone $(<D) --steps 2400 $(ARGS)
+	$(TRAIN) --model grid-13 --backbone $(<D) --steps 1495 $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streetgrid needs Python 3.11 or later; set PYTHON=")'
