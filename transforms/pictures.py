@@ -17,10 +17,10 @@ from streetgrid.transforms import storage
 from streetgrid.transforms.labels.frames import as_video_labels
 from streetgrid.transforms.labels.images import ImageFinder, stem
 from streetgrid.transforms.labels.recognise import find_sources
-from streetgrid.transforms.labels.sets import LabelError, LabelOptions, LabelSet
+from streetgrid.transforms.labels.sets import LabelError, LabelOptions, LabelSet, left_out_note
 from streetgrid.transforms.video.errors import DecoderDied, Unreadable
 from streetgrid.transforms.video.listing import VIDEO_EXTENSIONS
-from streetgrid.transforms.video.supervisor import borrow_decoder
+from streetgrid.transforms.video.supervisor import borrow_decoder, supervised_probe
 
 TRAINING_FIT = Fit("area", 768, 448)  # a little above the models' inputs, since augmentation zooms in
 MAX_TRAINING_FRAMES = 2000  # per video; more would be near copies
@@ -66,8 +66,7 @@ def read_image(url: str) -> tuple[bytes, np.ndarray]:
 
 def probe_video(url: str) -> Probe:
     try:
-        with borrow_decoder() as decoder:
-            return decoder.probe(url)
+        return supervised_probe(url)
     except (Unreadable, DecoderDied) as error:
         raise UsageError(f"{url}: {error}") from error
 
@@ -90,6 +89,11 @@ def find_footage(locations: Sequence[str], options: LabelOptions) -> list[Footag
         _with_pictures(name, source.read(options), options)
         for name, source in zip(_short_names(list(sources)), sources.values(), strict=True)
     ]
+
+
+def notes_on(footage: Sequence[Footage]) -> list[str]:
+    """What the user should know of labels that are not used."""
+    return [*(note for each in footage for note in each.notes), *left_out_note(each.found for each in footage)]
 
 
 def _short_names(origins: list[str]) -> list[str]:

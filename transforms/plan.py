@@ -16,7 +16,7 @@ from streetgrid.transforms.job import Job
 from streetgrid.transforms.labels.frames import read_video_labels
 from streetgrid.transforms.output.ledger import Ledger, SegmentId, partition, video_key
 from streetgrid.transforms.video.errors import DecoderDied, Unreadable
-from streetgrid.transforms.video.supervisor import borrow_decoder
+from streetgrid.transforms.video.supervisor import supervised_probe
 
 SHORTEST_S, LONGEST_S = 5, 300  # of a segment: a commit has a cost, and a kill loses the segments in progress
 SEGMENTS_PER_WORKER = 4  # the local runner deals them out in advance, so several each even out their costs
@@ -118,7 +118,7 @@ def _describe(job: Job, file: VideoFile, recorded: Video | None) -> tuple[Video,
     try:
         if len(partition(camera.name).encode()) > MAX_NAME_BYTES:
             raise Unreadable("its camera's name is too long for a folder; give it a shorter one in a cameras file")
-        probe = storage.retrying(lambda: _probe(file.url))
+        probe = storage.retrying(lambda: supervised_probe(file.url))
         message = probe.damage
     except (Unreadable, DecoderDied, storage.StorageError) as error:
         message = str(error)
@@ -132,8 +132,3 @@ def _describe(job: Job, file: VideoFile, recorded: Video | None) -> tuple[Video,
         size = {"width": probe.width, "height": probe.height, "length": len(probe.ticks)}
         video = replace(video, codec=probe.codec, duration_s=probe.duration_s, **size)  # type: ignore[arg-type]
     return video, probe
-
-
-def _probe(url: str) -> Probe:
-    with borrow_decoder() as decoder:
-        return decoder.probe(url)

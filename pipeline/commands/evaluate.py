@@ -11,10 +11,9 @@ from streetgrid.pipeline.progress import showing_progress
 from streetgrid.pipeline.report.closing import closing_summary
 from streetgrid.schemas.errors import UsageError
 from streetgrid.transforms.job import Settings
-from streetgrid.transforms.metrics.segments import left_out_note
 from streetgrid.transforms.monitor import monitor_of
 from streetgrid.transforms.output.manifest import claim
-from streetgrid.transforms.pictures import find_footage
+from streetgrid.transforms.pictures import find_footage, notes_on
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +38,6 @@ def main(options: argparse.Namespace) -> int:
     footage = find_footage(options.labels, shared.label_options(options))
     if not any(len(each.frames) for each in footage):
         raise UsageError(f"the labels {footage[0].found.origin} cover no frame that their video has")
-    notes = [*(note for each in footage for note in each.notes), *left_out_note(each.found for each in footage)]
 
     results, workers = [], options.workers or count_cores()
     for name, model in models.items():  # one at a time, so that each has the machine to itself when it is timed
@@ -48,6 +46,6 @@ def main(options: argparse.Namespace) -> int:
         detector, run_id = model.load(devices[name], workers), uuid.uuid4().hex
         with showing_progress(monitor_of(run_id)):
             results.append(evaluate_model(footage, settings, detector, workers, run_id))
-    report = write_evaluation_report(options.output, results, footage, notes, options.gallery)
+    report = write_evaluation_report(options.output, results, footage, notes_on(footage), options.gallery)
     print(closing_summary(report, options.output))
     return 0

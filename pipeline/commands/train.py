@@ -11,8 +11,7 @@ from streetgrid.models.training.recipe import starting_record
 from streetgrid.pipeline import options as shared
 from streetgrid.schemas.examples import Example, write_shards
 from streetgrid.transforms.labels.sets import LabelOptions
-from streetgrid.transforms.metrics.segments import left_out_note
-from streetgrid.transforms.pictures import find_footage, training_examples
+from streetgrid.transforms.pictures import find_footage, notes_on, training_examples
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +47,6 @@ def read_examples(locations: Sequence[str], options: LabelOptions) -> list[Examp
     for each in footage:
         log.info("Reading %s: %d labelled pictures", each.name, len(each.frames))
         examples += training_examples(each)
-    for note in (*(note for each in footage for note in each.notes), *left_out_note(each.found for each in footage)):
+    for note in notes_on(footage):
         log.warning("Note: %s", note)
     return examples

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streetgrid.schemas.classes import ANY_CLASS, class_index
+from streetgrid.schemas.classes import ANY_CLASS, CLASSES, class_index
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.labels import Labels
 
@@ -66,6 +66,14 @@ class LabelSet:
             cause = f"the labels are for {stated[0]:g}x{stated[1]:g} pixels, but {name} is {size[0]}x{size[1]}"
             raise LabelError(self.origin, None, cause)
         return replace(labels, boxes=labels.boxes * np.tile(scale, 2))
+
+
+def left_out_note(label_sets: Iterable[LabelSet]) -> list[str]:
+    counts = sum((Counter(each.left_out) for each in label_sets), Counter[str]())
+    if not counts:
+        return []
+    names = ", ".join(f"{name} ({count})" for name, count in counts.most_common(100))
+    return [f"boxes of these classes were left out: {names}; --map-class NAME=CLASS counts one as {'|'.join(CLASSES)}"]
 
 
 class Collector:

@@ -1,19 +1,17 @@
 """A run's labels: pairing them with videos, and scoring committed segments against them."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from streetgrid.schemas.boxes import FrameDetections
-from streetgrid.schemas.classes import CLASSES
 from streetgrid.schemas.records import Problem, Video
 from streetgrid.transforms.cameras.file import is_masked
 from streetgrid.transforms.job import Job
 from streetgrid.transforms.labels.frames import pair_with_videos, read_video_labels
-from streetgrid.transforms.labels.sets import LabelError, LabelSet
+from streetgrid.transforms.labels.sets import LabelError, LabelSet, left_out_note
 from streetgrid.transforms.metrics.tally import Tally, tally
 from streetgrid.transforms.output.ledger import Ledger, SegmentId
 from streetgrid.transforms.output.tables import read_candidates
@@ -27,14 +25,6 @@ def with_labels(job: Job, location: str) -> tuple[Job, list[Problem]]:
     sources, unused = pair_with_videos(location, sorted(videos), job.label_options)
     notes = left_out_note(read_video_labels(source, job.label_options) for source in sources.values())
     return replace(job, labels=sources), [Problem(None, "labels", message) for message in (*unused, *notes)]
-
-
-def left_out_note(label_sets: Iterable[LabelSet]) -> list[str]:
-    counts = sum((Counter(each.left_out) for each in label_sets), Counter[str]())
-    if not counts:
-        return []
-    names = ", ".join(f"{name} ({count})" for name, count in counts.most_common(100))
-    return [f"boxes of these classes were left out: {names}; --map-class NAME=CLASS counts one as {'|'.join(CLASSES)}"]
 
 
 def label_problems(video: Video, found: LabelSet) -> list[Problem]:

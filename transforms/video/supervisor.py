@@ -110,6 +110,11 @@ def borrow_decoder() -> Iterator[Decoder]:
     _idle.append(decoder)
 
 
+def supervised_probe(url: str) -> Probe:
+    with borrow_decoder() as decoder:
+        return decoder.probe(url)
+
+
 def start_decoders(count: int) -> None:
     """Lets them load while the caller does."""
     _idle.extend(Decoder() for _ in range(count - len(_idle)))
