@@ -51,17 +51,23 @@ def _paste(
     scale = np.array(fit.size(*size)) / size * np.exp(rng.uniform(*np.log(ZOOM))) * [stretch, 1 / stretch]
     focus = rng.uniform(size=2) * size
     objects = labels[~labels.ignore]
-    if len(objects) and rng.random() < 0.7:
+    if len(objects) and rng.random() < 0.9:
         # Each class in the picture is equally likely, so a bicycle among cars is rarely cropped away.
         chosen = rng.choice(objects.boxes[objects.classes == rng.choice(np.unique(objects.classes))])
         focus = (chosen[:2] + chosen[2:]) / 2
+        # A tile that shows only the middle of a close-up teaches little.
+        fits = rng.uniform(0.5, 1.3) * (room / np.maximum(1, (chosen[2:] - chosen[:2]) * scale)).min()
+        scale *= min(1, max(fits, 0.8 * (room / (size * scale)).min()))
     slack = room - size * scale
     shift = np.clip(room * rng.uniform(0.2, 0.8, 2) - focus * scale, np.minimum(slack, 0), np.maximum(slack, 0))
     if rng.random() < 0.5:
         scale[0], shift[0] = -scale[0], room[0] - shift[0]
 
+    drawn = scale
+    if abs(scale).max() < 0.5:  # a warp alone would skip pixels
+        image, drawn = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), 2 * scale
     # OpenCV maps pixel centres, and boxes are in pixel edges.
-    matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
+    matrix = np.column_stack([np.diag(drawn), shift + (drawn - 1) / 2])
     tile[:] = cv2.warpAffine(image, matrix, tuple(room), borderValue=tile[0, 0].tolist())
     whole = np.sort(labels.boxes.reshape(-1, 2, 2) * scale + shift, axis=1).reshape(-1, 4)
     boxes = np.clip(whole, 0, np.tile(room, 2))
@@ -71,7 +77,12 @@ def _paste(
 
 
 def degrade(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Changes colour and exposure, and sometimes adds night, low resolution, blur or JPEG blocks."""
+    """Changes colour and exposure, and sometimes adds night, shade, a caption, low resolution, blur, halos or blocks."""
+    size = image.shape[1::-1]
+    if rng.random() < 0.2:
+        lit = cv2.resize(rng.random(rng.integers(3, 24, 2), np.float32), size, interpolation=cv2.INTER_CUBIC)
+        shade = np.clip(4 * lit - 1, rng.uniform(0.35, 0.7), 1)
+        image = cv2.multiply(image, cv2.merge([shade] * 3), dtype=cv2.CV_8U)
     saturation = 0 if rng.random() < 0.06 else rng.uniform(0.4, 1.5)
     colour = (saturation * np.eye(3) + (1 - saturation) * LUMA) * rng.uniform(0.88, 1.12, (3, 1))
     if rng.random() < 0.25:  # vehicles and clothes come in any colour
@@ -84,12 +95,18 @@ def degrade(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     tones = np.clip(black + (white - black) * np.linspace(0, 1, 256) ** gamma, 0, 255).astype(np.uint8)
     image = cv2.LUT(cv2.transform(image, colour), tones)
 
-    size = image.shape[1::-1]
+    if rng.random() < 0.15:
+        text = bytes(rng.integers(32, 123, 18).tolist()).decode()
+        origin = (rng.uniform([-0.2, 0], [0.7, 1]) * size).astype(int).tolist()
+        cv2.putText(image, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.6, [int(rng.choice([20, 235]))] * 3, 2)
     if rng.random() < 0.3:
         shrink = rng.uniform(0.45, 0.9)
         image = cv2.resize(image, None, fx=shrink, fy=shrink)
     if rng.random() < 0.15:
         image = cv2.blur(image, (int(rng.choice([1, 3, 5])), int(rng.choice([1, 3]))))
+    if rng.random() < 0.2:  # cameras sharpen
+        gain = rng.uniform(0.5, 2)
+        image = cv2.addWeighted(image, 1 + gain, cv2.GaussianBlur(image, (5, 5), 0), -gain, 0)
     if rng.random() < 0.3:
         image = decode_image(encode_jpeg(image, int(rng.integers(15, 70))))
     return cv2.resize(image, size)

@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 from streetgrid.models.images import decode_image
 from streetgrid.models.networks.base import Targets
 from streetgrid.models.training.augment import Picture, compose, degrade
+from streetgrid.models.training.crowds import Cutouts, add_crowds
 from streetgrid.models.training.recipe import Recipe
 from streetgrid.schemas.classes import ANY_CLASS, CLASSES
 from streetgrid.schemas.examples import Example
@@ -19,6 +20,7 @@ from streetgrid.schemas.fit import Fit
 from streetgrid.schemas.labels import Labels
 
 MAX_OBJECTS = 64  # per image, which bounds the assignment's memory; the rest become ignore regions
+PEOPLE_BONUS = 1.0  # people vary more than any vehicle does
 RARE_BELOW = 0.25  # an image is drawn more often if it holds a class that fewer than this share of images do
 
 
@@ -27,6 +29,7 @@ class Batches(Dataset):
         self._examples, self._recipe, self._fit = examples, recipe, fit
         self._chances = np.cumsum(draw_weights(examples))
         self._decoded = _decode_if_room(examples)
+        self._cutouts = Cutouts(examples if recipe.crowds else [], self._image)
 
     def __getitem__(self, step: int) -> tuple[torch.Tensor, Targets]:
         recipe = self._recipe
@@ -36,23 +39,29 @@ class Batches(Dataset):
         frames, labels = np.empty((recipe.batch_size, side, side, 3), np.uint8), []
         for frame in frames:
             image, found = compose(lambda: self._draw(rng), side, fit, recipe.mosaic, rng)
+            if rng.random() < recipe.crowds:
+                image, found = add_crowds((image, found), self._cutouts, rng)
             frame[:] = degrade(image, rng) if rng.random() < recipe.degrade else image
             labels.append(found)
         return torch.from_numpy(frames), to_targets(labels)
 
     def _draw(self, rng: np.random.Generator) -> Picture:
         position = int(np.searchsorted(self._chances, rng.random() * self._chances[-1]))
-        example = self._examples[position]
-        return self._decoded[position] if self._decoded else decode_image(example.image), example.labels
+        return self._image(position), self._examples[position].labels
+
+    def _image(self, position: int) -> np.ndarray:
+        return self._decoded[position] if self._decoded else decode_image(self._examples[position].image)
 
 
 def draw_weights(examples: Sequence[Example]) -> np.ndarray:
-    """How often to draw each example: more if it holds a rare class."""
+    """How often to draw each example: more if it holds a rare class, people, or many objects."""
     holds = np.zeros((len(examples), len(CLASSES)), bool)
     for row, example in zip(holds, examples, strict=True):
         row[example.labels.classes[~example.labels.ignore]] = True
     rarity = np.sqrt(RARE_BELOW / np.maximum(holds.mean(axis=0), 0.01))
-    return np.maximum(1, (holds * rarity).max(axis=1))
+    objects = np.array([(~example.labels.ignore).sum() for example in examples])
+    shows_people = 1 + PEOPLE_BONUS * holds[:, CLASSES.index("person")]
+    return np.maximum(shows_people, (holds * rarity).max(axis=1)) * np.sqrt(np.clip(objects, 1, 8))
 
 
 def to_targets(batch: Sequence[Labels]) -> Targets:

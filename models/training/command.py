@@ -11,7 +11,7 @@ from pathlib import Path
 
 from streetgrid.models.arguments import number
 from streetgrid.models.devices import choose_device
-from streetgrid.models.training.recipe import Budget, default_recipe
+from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget, default_recipe
 from streetgrid.models.training.split import hold_out
 from streetgrid.models.training.teacher import label_with_teacher
 from streetgrid.schemas.errors import UsageError
@@ -32,6 +32,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=number(int, above=0), help="a budget in steps, which makes a run repeatable")
     add("--holdout", type=number(float, least=0, most=0.5), default=0.1, help="the share to validate on (default 0.1)")
     add("--batch-size", type=number(int, above=1), help="default 16 on a CPU and 96 on a GPU")
+    add("--rate", type=number(float, above=0), help="the highest learning rate; the default suits a short run")
     add("--seed", type=number(int, least=0), default=0)
     add("--device", choices=["auto", "cpu", "cuda"], default="auto")
 
@@ -49,8 +50,8 @@ def check_output(folder: Path, own: str | None = None) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UsageError(f"cannot write to the folder {folder}: {error.strerror}") from error
-    held = {entry.name for entry in folder.iterdir()} - {own, "checkpoint.partial"}
-    if held and "checkpoint.safetensors" not in held:
+    held = {entry.name for entry in folder.iterdir()} - {own, Path(CHECKPOINT_FILE).with_suffix(".partial").name}
+    if held and CHECKPOINT_FILE not in held:
         raise UsageError(f"{folder} is not empty; choose a new folder for --output")
 
 
@@ -59,6 +60,7 @@ def train_from_options(examples: Sequence[Example], validation: Sequence[Example
 
     device = choose_device(options.device)
     recipe = default_recipe(options.model, options.backbone, device, options.seed, options.batch_size)
+    recipe = recipe.starting_at(options.rate) if options.rate else recipe
     budget = Budget(options.minutes or (None if options.steps else DEFAULT_MINUTES), options.steps)
     if not validation:
         examples, validation = hold_out(examples, options.holdout, options.seed)

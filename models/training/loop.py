@@ -23,13 +23,13 @@ from streetgrid.models.runtimes.cuda import TorchDetector
 from streetgrid.models.training.batches import Batches
 from streetgrid.models.training.export import save_model
 from streetgrid.models.training.plot import plot_history
-from streetgrid.models.training.recipe import Budget, Recipe, starting_record
+from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget, Recipe, starting_record
 from streetgrid.models.training.state import TrainingState
 from streetgrid.models.training.validate import ap50_by_class
 from streetgrid.schemas.errors import StreetgridError, UsageError
 from streetgrid.schemas.examples import Example
 
-CHECKPOINT_FILE, PLOT_FILE = "checkpoint.safetensors", "training.png"
+PLOT_FILE = "training.png"
 CHECKPOINT_EVERY_S = 20.0
 VALIDATIONS = 5
 

@@ -12,6 +12,7 @@ from streetgrid.schemas.fit import Fit
 
 STREET_FIT = Fit("area", 576, 320)
 WARM_UP = 0.03
+CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,16 @@ class Recipe:
     last_rate: float
     backbone_rate: float  # relative to the other layers'
     weight_decay: float
-    mosaic: float = 0.6  # the share of images that are made of four
+    muon: bool = False  # for the kernels that suit it; all else takes AdamW
+    mosaic: float = 0.7  # the share of images that are made of four
+    crowds: float = 0.45  # the share of images that get cut-out objects pasted in
     degrade: float = 0.85  # the share of images whose colour and quality change
     frozen_stem: bool = False
     frozen_norms: bool = False  # batch norms keep their statistics
     start_share: float = 0.0  # of the starting weights, blended into the result
+
+    def starting_at(self, rate: float) -> "Recipe":
+        return replace(self, first_rate=rate, last_rate=rate * self.last_rate / self.first_rate)
 
     def rate(self, progress: float) -> float:
         """A short warm-up, then a cosine from `first_rate` to `last_rate`."""
@@ -71,10 +77,10 @@ def default_recipe(
         recipe = Recipe(model, backbone, seed, batch_size, sides, 0.01, 0.001, backbone_rate=0.1, weight_decay=0)
     else:
         rate, sides = 0.003 * math.sqrt(batch_size / 96), (384 if device == "cuda" else 320,)
-        recipe = Recipe(model, backbone, seed, batch_size, sides, rate, rate / 50, backbone_rate=0.5, weight_decay=0.05)
+        recipe = Recipe(model, backbone, seed, batch_size, sides, rate, rate / 50, 0.5, weight_decay=0.05, muon=True)
     recipe = replace(recipe, frozen_stem=device == "cpu")  # a quarter more steps in the same time
     if backbone and is_trained(backbone):  # it already knows these classes, so only the new layers learn
         return replace(recipe, backbone_rate=0)
     if backbone is None:  # trained weights need a nudge, not a fresh start
-        return replace(recipe, first_rate=recipe.first_rate / 5, last_rate=recipe.last_rate / 5)
+        return recipe.starting_at(recipe.first_rate / 5)
     return recipe

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from streetgrid.models.networks.base import Network, Targets
+from streetgrid.models.training.muon import Muon, suits_muon
 from streetgrid.models.training.recipe import Recipe
 from streetgrid.schemas.errors import UsageError
 
@@ -31,8 +32,10 @@ class TrainingState:
         self.step, self.elapsed_s = 0, 0.0
         self.history: list[dict[str, Any]] = []
         self._recipe, self._device = recipe, device
-        self._optimizer = torch.optim.AdamW(_parameter_groups(self.network, recipe), fused=True)
         self._precision = _precision(device)
+        adam, muon = (_parameter_groups(self.network, recipe, for_muon) for for_muon in (False, True))
+        self._optimizers = [torch.optim.AdamW(adam, fused=True), Muon(muon, self._precision == torch.bfloat16)]
+        self._groups = [(each, group) for each in self._optimizers for group in each.param_groups]
         self._scaler = torch.amp.GradScaler(device, enabled=self._precision == torch.float16)
         self._averaged, self._current = (
             [value for value in each.state_dict().values() if value.is_floating_point()]
@@ -41,16 +44,19 @@ class TrainingState:
 
     def learn(self, frames: Tensor, targets: Targets, progress: float) -> Tensor:
         """Takes one step. The loss stays on the device, since reading it would stall a GPU."""
-        for group in self._optimizer.param_groups:
+        for _, group in self._groups:
             group["lr"] = self._recipe.rate(progress) * group["share"]
         frames, *columns = (tensor.to(self._device, non_blocking=True) for tensor in (frames, *targets))
         with torch.autocast(self._device, self._precision, enabled=self._precision is not None):
             loss = self.network.loss(frames, Targets(*columns))
-        self._optimizer.zero_grad()
+        self.network.zero_grad()
         self._scaler.scale(loss).backward()
-        self._scaler.unscale_(self._optimizer)
+        working = [each for each in self._optimizers if any(group["params"] for group in each.param_groups)]
+        for optimizer in working:
+            self._scaler.unscale_(optimizer)
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT)
-        self._scaler.step(self._optimizer)
+        for optimizer in working:
+            self._scaler.step(optimizer)
         self._scaler.update()
         self.step += 1
         decay = min(MAX_AVERAGE_DECAY, self.step / (self.step + 15))
@@ -65,7 +71,7 @@ class TrainingState:
 
     def save(self, path: Path, identity: dict[str, Any]) -> None:
         parts = {"network": self.network.state_dict(), "average": self.average.state_dict()}
-        parts |= {f"moments{index}": moments for index, moments in self._optimizer.state_dict()["state"].items()}
+        parts |= {f"moments{index}": each.state[parameter] for index, (each, parameter) in enumerate(self._learners())}
         tensors = {f"{part}/{name}": v.cpu().contiguous() for part, named in parts.items() for name, v in named.items()}
         facts = {"identity": identity, "step": self.step, "elapsed_s": self.elapsed_s, "history": self.history}
         save_file(tensors, path.with_suffix(".partial"), {"facts": json.dumps(facts)})
@@ -86,23 +92,31 @@ class TrainingState:
             parts.setdefault(part, {})[name] = tensor
         self.network.load_state_dict(parts.pop("network"))
         self.average.load_state_dict(parts.pop("average"))
-        parameters = [parameter for group in self._optimizer.param_groups for parameter in group["params"]]
+        learners = self._learners()
         for part, moments in parts.items():
-            parameter = parameters[int(part.removeprefix("moments"))]
+            optimizer, parameter = learners[int(part.removeprefix("moments"))]
             # The fused optimiser needs its moments in the parameter's own memory layout.
-            self._optimizer.state[parameter] = {
+            optimizer.state[parameter] = {
                 name: value.to(self._device) if name == "step" else torch.empty_like(parameter).copy_(value)
                 for name, value in moments.items()
             }
         self.step, self.elapsed_s, self.history = facts["step"], facts["elapsed_s"], facts["history"]
 
+    def _learners(self) -> list[tuple[torch.optim.Optimizer, Tensor]]:
+        return [(optimizer, parameter) for optimizer, group in self._groups for parameter in group["params"]]
 
-def _parameter_groups(network: Network, recipe: Recipe) -> list[dict[str, Any]]:
+
+def _parameter_groups(network: Network, recipe: Recipe, for_muon: bool) -> list[dict[str, Any]]:
+    chosen = {
+        name: parameter
+        for name, parameter in network.named_parameters()
+        if parameter.requires_grad and (recipe.muon and suits_muon(parameter)) == for_muon
+    }
     return [
         {
             "params": [
                 parameter
-                for name, parameter in network.named_parameters()
+                for name, parameter in chosen.items()
                 if name.startswith("backbone.") == in_backbone and (parameter.ndim > 1) == is_kernel
             ],
             "share": recipe.backbone_rate if in_backbone else 1.0,
