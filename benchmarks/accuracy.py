@@ -28,6 +28,7 @@ from streetgrid.transforms.metrics.tally import OVERALL, tally
 from streetgrid.transforms.pictures import Footage, find_footage
 
 TIMED_S = 3
+MOST_IMAGES = 150  # of a set, evenly spaced: a large model needs seconds for each
 
 
 def rules_for(name: str, default: Nms, overlaps: list[float]) -> list[Nms]:
@@ -40,7 +41,7 @@ def rules_for(name: str, default: Nms, overlaps: list[float]) -> list[Nms]:
 def ap50(detector: Detector, rules: list[Nms], sets: list[Footage], step: int) -> dict[Nms, dict[str, float | None]]:
     tallies = defaultdict(list)
     for footage in sets:
-        frames = footage.frames[:: step if footage.video else 1].tolist()
+        frames = footage.frames[:: step if footage.video else -(-len(footage.frames) // MOST_IMAGES)].tolist()
         for frame, size, pixels in footage.pictures(frames, detector.fit):
             (proposed,) = detector.detect(pixels[None], min(rule.candidate_floor(AP_FLOOR) for rule in rules))
             proposed = proposed.resized((pixels.shape[1], pixels.shape[0]), size)

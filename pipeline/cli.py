@@ -10,11 +10,19 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from streetgrid.models.arguments import Parser
-from streetgrid.pipeline.commands import adapt, evaluate, query, run, train
+from streetgrid.pipeline.commands import adapt, count, evaluate, query, render, run, train
 from streetgrid.pipeline.report.wording import printable
 from streetgrid.schemas.errors import StreetgridError
 
-COMMANDS = {"run": run, "query": query, "evaluate": evaluate, "train": train, "adapt": adapt}
+COMMANDS = {
+    "run": run,
+    "query": query,
+    "count": count,
+    "render": render,
+    "evaluate": evaluate,
+    "train": train,
+    "adapt": adapt,
+}
 
 
 def execute(arguments: Sequence[str]) -> int:
@@ -29,7 +37,7 @@ def execute(arguments: Sequence[str]) -> int:
         options, extra = parser.parse_known_args(arguments)
         options.started, options.extra = started, extra
         options.flags = list(commands.choices[options.command]._option_string_actions)
-        if extra and options.command != "run":
+        if extra and options.command not in ("run", "count"):
             commands.choices[options.command].error(f"unrecognized arguments: {' '.join(extra)}")
         return COMMANDS[options.command].main(options)
     except StreetgridError as error:

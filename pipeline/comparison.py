@@ -6,12 +6,11 @@ from functools import partial
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.pvalue import AsList, AsSingleton
 
 from streetgrid.models.detector import Detector
 from streetgrid.pipeline.report.figures import ModelResult
-from streetgrid.pipeline.runner import execute
+from streetgrid.pipeline.runners.base import LocalRunner
 from streetgrid.schemas.records import Work
 from streetgrid.transforms.dofns.evaluating import WORK, EvaluateChunks
 from streetgrid.transforms.dofns.scoring import Score
@@ -40,7 +39,7 @@ def evaluate_model(
     monitor.add(frames_planned=sum(len(each.frames) for each in footage))
     _detectors[run_id] = detector
     try:
-        execute(build, PipelineOptions([]), workers, monitor)
+        LocalRunner(workers).run(build, monitor)
     finally:
         del _detectors[run_id]
     return ModelResult(settings, wall_s=time.monotonic() - started, workers=workers, **_results.pop(run_id))

@@ -1,4 +1,4 @@
-"""The job's Beam graph, which is the same on every runner."""
+"""The Beam graphs of `run` and `count`, which are the same on every runner."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,12 +8,15 @@ from apache_beam.pvalue import AsList, AsSingleton
 from streetgrid.models.detector import Detector
 from streetgrid.pipeline.report.write import write_run_report
 from streetgrid.schemas.records import Problem, Work
+from streetgrid.transforms.counting.intervals import Totals
+from streetgrid.transforms.counting.job import CountJob
+from streetgrid.transforms.dofns.counting import CountChains, PlanChains
 from streetgrid.transforms.dofns.detecting import DetectSegments
 from streetgrid.transforms.dofns.planning import PASSED_OVER, PROBLEMS, UNFINISHED, ListVideos, PlanSegments
 from streetgrid.transforms.dofns.scoring import Score
 from streetgrid.transforms.dofns.summarising import LABELLED, ListRecords, MatchSegments, SummariseVideo
 from streetgrid.transforms.job import Job
-from streetgrid.transforms.monitor import monitor_of
+from streetgrid.transforms.output.lease import working_on
 from streetgrid.transforms.output.ledger import SegmentId
 
 
@@ -24,8 +27,28 @@ class WriteReport(beam.DoFn):
         self._job = job
 
     def process(self, work: Work, **results: object) -> None:
-        with monitor_of(self._job.run_id).guard():
+        with working_on(self._job):
             write_run_report(self._job, work, **results)  # type: ignore[arg-type]
+
+
+class WriteCounts(beam.DoFn):
+    """Any one element, with the totals as a side input, to the tables of counts and their part of the report."""
+
+    def __init__(self, job: CountJob) -> None:
+        self._job = job
+
+    def process(self, _: None, totals: list[Totals], problems: list[Problem]) -> None:
+        from streetgrid.pipeline.report.counts import write_count_report  # a run has no need of DuckDB
+
+        with working_on(self._job):
+            write_count_report(self._job, totals, problems)
+
+
+def build_count(root: beam.Pipeline, job: CountJob) -> None:
+    start = root | "Start" >> beam.Create([None])
+    planned = start | beam.ParDo(PlanChains(job)).with_outputs(PROBLEMS, main="tasks")
+    totals = planned.tasks | "SpreadChains" >> beam.Reshuffle() | beam.ParDo(CountChains(job))
+    start | beam.ParDo(WriteCounts(job), totals=AsList(totals), problems=AsList(planned[PROBLEMS]))
 
 
 def build(

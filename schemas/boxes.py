@@ -24,6 +24,14 @@ def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return shared / np.maximum(area(a) + area(b) - shared, 1e-12)
 
 
+def in_polygon(points: np.ndarray, polygon: Sequence[tuple[float, float]]) -> np.ndarray:
+    """Whether each (x, y) lies inside, by counting the edges to its right."""
+    x, y = points.T[..., None]
+    (x1, y1), (x2, y2) = np.transpose(polygon), np.roll(polygon, 1, axis=0).T
+    on_the_right = ((x2 - x1) * (y - y1) - (x - x1) * (y2 - y1)) * (y2 - y1) > 0
+    return (((y1 > y) != (y2 > y)) & on_the_right).sum(axis=1) % 2 == 1
+
+
 @dataclass(frozen=True, eq=False)
 class Detections:
     """Scored boxes."""

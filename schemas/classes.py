@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 CLASSES = ("person", "bicycle", "motorcycle", "car", "truck", "bus")
 ALL_CLASSES = frozenset(range(len(CLASSES)))
+COLOURS = dict(zip(CLASSES, ("#D55E00", "#009E73", "#CC79A7", "#0072B2", "#E69F00", "#56B4E9"), strict=True))
 IGNORE = "ignore"
 ANY_CLASS = -1
 """The class of a region that is ignored for all classes."""

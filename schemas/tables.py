@@ -38,5 +38,20 @@ METRICS = pa.schema(
         "frames": pa.int64(),
     }
 )
+TRACKS = pa.schema([*DETECTIONS, *pa.schema({"track_id": pa.int64(), "rider": pa.bool_(), **_SIZE})])
+
+
+def _per_interval(*keys: str, **values: pa.DataType) -> pa.Schema:
+    names = dict.fromkeys(("camera", *keys, "label"), pa.string())
+    place = {"coverage_s": pa.float64(), "video": pa.string(), "offset_s": pa.float64()}
+    return pa.schema({**names, "interval_start": pa.timestamp("us"), **values, **place})
+
+
+# What `count` adds to an output, beside the tracks.
+COUNTED = {
+    "counts": _per_interval("line", "direction", count=pa.int64()),
+    "movements": _per_interval("from_line", "to_line", count=pa.int64()),
+    "zones": _per_interval("zone", occupancy=pa.float64(), visits=pa.int64(), dwell_s=pa.float64()),
+}
 PARTITIONED = {"detections": DETECTIONS, "frames": FRAMES}
 WHOLE = {"videos": VIDEOS, "errors": ERRORS, "metrics": METRICS}

@@ -7,6 +7,7 @@ from streetgrid.transforms.video.listing import Archive
 from support import blobs
 from support.commands import streetgrid
 
+pytest_plugins = ["support.object_store"]
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

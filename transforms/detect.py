@@ -8,6 +8,7 @@ from collections.abc import Container, Generator, Iterator
 import numpy as np
 
 from streetgrid.models.detector import AP_FLOOR, Detector
+from streetgrid.models.runtimes.replicas import Replicas
 from streetgrid.schemas.classes import CLASSES
 from streetgrid.schemas.errors import StreetgridError
 from streetgrid.schemas.records import STAGES, Commit, Problem, Segment, Video
@@ -50,10 +51,15 @@ def process_segment(job: Job, segment: Segment, detector: Detector) -> Commit:
     times = span.timing.seconds(span.ticks[[0, -1]]).tolist()
     start_s, stop_s = times[0], times[1] + span.timing.period_s
     waits_s, crashes = list(storage.RETRY_WAITS_S), 0
+    gpu = detector.next_gpu() if job.nvdec and isinstance(detector, Replicas) else None
     while True:
         with SegmentWriter(video, bool(segment.labelled)) as writer:
-            attempt = _Attempt(job, segment, writer)
+            attempt = _Attempt(job, segment, writer, gpu)
             fault = attempt.run(detector)
+            if gpu is not None and (fault or attempt.problems):  # NVDEC may be to blame, so the CPU has the last word
+                monitor_of(job.run_id).add(frames_planned=attempt.frames)
+                gpu = None
+                continue
             crashes += isinstance(fault, DecoderDied)
             passing = isinstance(fault, storage.StorageError) and not fault.lasting
             if waits_s and (passing or (isinstance(fault, DecoderDied) and crashes == 1)):
@@ -76,8 +82,8 @@ def process_segment(job: Job, segment: Segment, detector: Detector) -> Commit:
 class _Attempt:
     """One pass over a segment's frames."""
 
-    def __init__(self, job: Job, segment: Segment, writer: SegmentWriter) -> None:
-        self._job, self._segment, self._writer = job, segment, writer
+    def __init__(self, job: Job, segment: Segment, writer: SegmentWriter, gpu: int | None) -> None:
+        self._job, self._segment, self._writer, self._gpu = job, segment, writer, gpu
         self.frames, self.last_s = 0, 0.0
         self.seconds: Seconds = dict.fromkeys(STAGES, 0.0)
         self.problems: list[Problem] = []
@@ -117,7 +123,8 @@ class _Attempt:
 
     def _batches(self, detector: Detector) -> Generator[FrameBatch, None, None]:
         with borrow_decoder() as decoder:
-            yield from decoder.batches(self._segment.span, detector.fit, detector.batch_size, self._job.read_ahead)
+            span, read_ahead = self._segment.span, self._job.read_ahead
+            yield from decoder.batches(span, detector.fit, detector.batch_size, read_ahead, self._gpu)
             self.seconds["decode"] = decoder.cpu_s
             if decoder.damage:
                 self.problems.append(Problem(self._segment.video.name, "decode", *decoder.damage))

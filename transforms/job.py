@@ -50,6 +50,8 @@ class Job:
     segment_seconds: float | None = None  # None to suit the archive and the workers
     read_ahead: bool = True  # whether a decoder works while its worker detects
     gallery: bool = False
+    on_cluster: bool = False
+    nvdec: bool = True  # whether a worker that detects on a GPU may decode there too
     started: float = field(default_factory=time.time)
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 

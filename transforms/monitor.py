@@ -25,6 +25,10 @@ class Monitor:
         with self._lock:
             self.counts.update(counts)
 
+    def stop(self, reason: Exception) -> None:
+        """Ends this process's work on the run, on any runner."""
+        self.failure, self.is_watched = reason, True
+
     @contextlib.contextmanager
     def guard(self) -> Iterator[None]:
         """Keeps the error as it was raised, since Beam rewrites it."""

@@ -81,10 +81,13 @@ def plan_video(job: Job, task: Task) -> list[Segment]:
 
 
 def cut(probe: Probe, start: int, stop: int, seconds: float) -> Iterator[tuple[int, int]]:
-    """Splits a range of frames at the first keyframe of each stretch of `seconds`."""
+    """Splits a range of frames at the first keyframe of each stretch of `seconds`.
+
+    Stretches count from the video's start, so a plan that a runner makes again, part way through, has the same cuts.
+    """
     entries = np.union1d([start], probe.entries[(start < probe.entries) & (probe.entries < stop)])
     times = probe.timing.seconds(probe.ticks[entries])
-    firsts = np.unique(np.floor((times - times[0] + 1e-6) / seconds), return_index=True)[1]
+    firsts = np.unique(np.floor((times + 1e-6) / seconds), return_index=True)[1]
     return pairwise([*entries[firsts].tolist(), stop])
 
 
@@ -107,7 +110,7 @@ def _still_valid(ledger: Ledger, task: Task, labels: Labels | None) -> list[Segm
             continue
         # A segment holds low-scoring boxes only for the frames that had labels when it was made.
         wanted = labelled_frames(labels, segment.start, segment.stop)
-        if not wanted or set(wanted) <= set(ledger.commit(segment).labelled):
+        if not wanted or (ledger.is_committed(segment) and set(wanted) <= set(ledger.commit(segment).labelled)):
             kept.append(segment)
     return kept
 

@@ -110,6 +110,11 @@ def info(url: str) -> dict[str, Any] | None:
     return _call("read", url, look)
 
 
+def stamp(entry: dict[str, Any]) -> str:
+    """What changes when the file does: its ETag, or the time of its last change."""
+    return str(next((entry[key] for key in ("ETag", "etag", "mtime", "created") if key in entry), ""))
+
+
 def is_folder(url: str) -> bool:
     return (info(url) or {}).get("type") == "directory"
 

@@ -20,6 +20,7 @@ from streetgrid.schemas.fit import Fit
 
 BATCH_SIZE = 32
 SIZES_KEPT = 4  # each frame size holds its own activations on the device
+_capturing = threading.Lock()  # torch allows one capture at a time in a process
 
 
 class TorchDetector:
@@ -69,10 +70,10 @@ class TorchDetector:
         batch = torch.zeros(shape, dtype=torch.uint8, device=self._device)
         if not self._on_gpu:
             return batch, lambda: self._candidates(batch)
-        with torch.cuda.device(self._device), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        with _capturing, torch.cuda.device(self._device), torch.backends.cudnn.flags(enabled=True, benchmark=True):
             self._candidates(batch)  # kernels are chosen on first use, which can't happen during a capture
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
                 rows = self._candidates(batch)
 
         def replay() -> Tensor:

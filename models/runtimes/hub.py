@@ -51,7 +51,7 @@ class HubModel:
 class HubDetector:
     def __init__(self, model: HubModel, device: str) -> None:
         self._model, self._device = model, device
-        self._network = model.network.eval().to(device)
+        self._network = model.network.eval().to(device, memory_format=torch.channels_last)
         self._turn = threading.Lock()  # one call already uses every core
         self.batch_size = 1 if device == "cpu" else 16
         # The processor does the final sizing; this only spares it most of a large frame's pixels.

@@ -77,7 +77,7 @@ def _paste(
 
 
 def degrade(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Changes colour and exposure, and sometimes adds night, shade, a caption, low resolution, blur, halos or blocks."""
+    """Changes colour and exposure, and may add night, shade, a caption, low resolution, blur, halos or blocks."""
     size = image.shape[1::-1]
     if rng.random() < 0.2:
         lit = cv2.resize(rng.random(rng.integers(3, 24, 2), np.float32), size, interpolation=cv2.INTER_CUBIC)

@@ -8,14 +8,15 @@ import numpy as np
 from matplotlib import dates, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from streetgrid.models.curves import RECALLS
 from streetgrid.pipeline.report.figures import SWEEP, ModelResult
-from streetgrid.pipeline.report.timeline import Timeline
-from streetgrid.schemas.classes import CLASSES
+from streetgrid.pipeline.report.timeline import Flow, Timeline
+from streetgrid.pipeline.report.wording import length
+from streetgrid.schemas.classes import CLASSES, COLOURS
 from streetgrid.transforms.metrics.scores import FALSE_POSITIVE_RATES, ClassScore
 
-COLOURS = dict(zip(CLASSES, ("#D55E00", "#009E73", "#CC79A7", "#0072B2", "#E69F00", "#56B4E9"), strict=True))
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "streetgrid",
@@ -96,24 +97,45 @@ def _draw_confusion(axes: Axes, counts: np.ndarray) -> None:
     axes.grid(False)
 
 
+def _time_axis(axes: Axes, origin: np.datetime64 | None, edges_s: np.ndarray) -> np.ndarray:
+    """Returns the edges in the axis's own unit."""
+    if origin is None:
+        units = (("hours", 3600), ("minutes", 60), ("seconds", 1))
+        unit, unit_s = next(each for each in units if edges_s[-1] >= 3 * each[1] or each[1] == 1)
+        edges = edges_s / unit_s
+        axes.set_xlabel(f"{unit} of footage")
+    else:
+        edges = dates.date2num(origin) + edges_s / 86_400
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+        axes.set_xlabel("local time")
+    axes.set_xlim(edges[0], edges[-1])
+    return edges
+
+
+def flow_chart(flow: Flow) -> str:
+    def draw(axes: Axes) -> None:
+        edges = _time_axis(axes, flow.origin, flow.step_s * np.arange(len(flow.covered) + 1))
+        top, x = 1.1 * max(1, flow.counts.sum(axis=2).max()), edges.repeat(2)[1:-1]
+        missing = top * (1 - flow.covered.clip(max=1)).repeat(2)
+        for sign, counts in zip((1, -1), flow.counts, strict=True):
+            axes.fill_between(x, sign * top, sign * (top - missing), color="#e4e6e8", linewidth=0)
+            tops = sign * counts.cumsum(axis=1).repeat(2, axis=0)
+            for index in reversed(np.flatnonzero(counts.sum(axis=0))):
+                axes.fill_between(x, tops[:, index], color=COLOURS[CLASSES[index]], linewidth=0)
+        axes.axhline(0, color="#888888", linewidth=0.8)
+        axes.yaxis.set(major_locator=MaxNLocator(6, integer=True), major_formatter=lambda y, _: f"{abs(y):,.0f}")
+        axes.set(ylim=(-top, top), ylabel=f"per {length(flow.step_s)}")
+
+    return _chart(_WIDE, draw)
+
+
 def timeline_chart(timeline: Timeline) -> str:
     def draw(axes: Axes) -> None:
-        if timeline.origin is None:
-            unit, unit_s = next(
-                each
-                for each in (("hours", 3600), ("minutes", 60), ("seconds", 1))
-                if timeline.edges_s[-1] >= 3 * each[1] or each[1] == 1
-            )
-            edges = timeline.edges_s / unit_s
-            axes.set_xlabel(f"{unit} of footage")
-        else:
-            edges = dates.date2num(timeline.origin) + timeline.edges_s / 86_400
-            locator = dates.AutoDateLocator(minticks=3, maxticks=7)
-            axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
-            axes.set_xlabel("local time")
+        edges = _time_axis(axes, timeline.origin, timeline.edges_s)
         tops = timeline.per_frame.cumsum(axis=1).repeat(2, axis=0)
         for index in reversed(np.flatnonzero(np.nansum(timeline.per_frame, axis=0))):
             axes.fill_between(edges.repeat(2)[1:-1], tops[:, index], color=COLOURS[CLASSES[index]], linewidth=0)
-        axes.set(xlim=(edges[0], edges[-1]), ylim=(0, max(1, 1.05 * np.nanmax(tops))), ylabel="objects per frame")
+        axes.set(ylim=(0, max(1, 1.05 * np.nanmax(tops))), ylabel="objects per frame")
 
     return _chart(_WIDE, draw)

@@ -7,20 +7,42 @@ import sys
 from collections.abc import Iterator
 
 from streetgrid.pipeline.report.figures import Json
-from streetgrid.pipeline.report.wording import duration, percent, plural, printable
+from streetgrid.pipeline.report.wording import duration, length, percent, plural, printable
 from streetgrid.schemas.classes import CLASSES
 from streetgrid.transforms.output.manifest import REPORT_HTML
 
-PROBLEMS_SHOWN = 5
+PROBLEMS_SHOWN, LINES_SHOWN = 5, 24
 QUERY = "SELECT camera, label, count(*) FROM detections GROUP BY ALL ORDER BY ALL"
 
 
 def closing_summary(report: Json, output: str) -> str:
     output = output.removeprefix(f"{os.getcwd()}/")
     lines = [*(_run(report) if "videos" in report else _comparison(report)), *_problems(report["problems"]), ""]
+    if report.get("counts", {}).get("is_stale"):
+        lines.append(f"The counts are from before these frames: repeat {_program()} count {shlex.quote(output)}")
     lines.append(f"Report: {output}/{REPORT_HTML}")
     if "videos" in report:
         lines.append(f'Try:    {_program()} query {shlex.quote(output)} "{QUERY}"')
+    return "\n".join(map(printable, lines))
+
+
+def closing_counts(counts: Json, output: str) -> str:
+    output = output.removeprefix(f"{os.getcwd()}/")
+    lines = [
+        f"Followed {plural(sum(counts['tracks'].values()), 'track')} in {duration(counts['coverage_s'])} of footage"
+    ]
+    if counts["lines"]:
+        names = [f"{each['camera']}: {each['line']}, {each['direction']}" for each in counts["lines"]]
+        rows = [
+            [name, *map("{:,}".format, each["counts"].values())]
+            for name, each in zip(names, counts["lines"], strict=True)
+        ]
+        lines += _table([["crossings", *CLASSES], *rows[:LINES_SHOWN]])
+        lines += [f"  and {len(rows) - LINES_SHOWN} more"] * (len(rows) > LINES_SHOWN)
+    else:
+        lines.append("No camera has a line to count at: add one to a cameras file, and give it as --cameras")
+    lines += [*_problems(counts["problems"], "report"), ""]
+    lines += [f"Report: {output}/{REPORT_HTML}", f"Table:  {output}/counts.csv, per {length(counts['interval_s'])}"]
     return "\n".join(map(printable, lines))
 
 
@@ -72,12 +94,12 @@ def _table(rows: list[list[str]]) -> Iterator[str]:
         yield "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
 
 
-def _problems(problems: Json) -> Iterator[str]:
+def _problems(problems: Json, place: str = "errors table") -> Iterator[str]:
     yield ""
     if not problems["total"]:
         yield "No problems"
         return
-    rest = ", all in the errors table" if problems["total"] > PROBLEMS_SHOWN else ""
+    rest = f", more in the {place}" if problems["total"] > PROBLEMS_SHOWN else ""
     yield f"{plural(problems['total'], 'problem')}{rest}:"
     for problem in problems["first"][:PROBLEMS_SHOWN]:
         yield "  " + ": ".join(filter(None, (problem["video"], problem["message"])))

@@ -1,5 +1,6 @@
 """report.html: one file, with no script and no request to anywhere."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,9 +10,10 @@ from streetgrid.pipeline.report import charts, wording
 from streetgrid.pipeline.report.figures import Json, ModelResult
 from streetgrid.pipeline.report.gallery import Exhibit
 from streetgrid.pipeline.report.timeline import timelines
+from streetgrid.schemas.classes import COLOURS
 from streetgrid.transforms.summary import VideoSummary
 
-CAMERAS_LISTED = 50
+CAMERAS_LISTED, ROWS_LISTED = 50, 200
 
 
 class Charts(NamedTuple):
@@ -26,7 +28,7 @@ def draw_charts(results: Sequence[ModelResult], summaries: Sequence[VideoSummary
     )
 
 
-def render_page(report: Json, drawn: Charts, gallery: Sequence[Exhibit]) -> str:
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("streetgrid.pipeline.report", "."),
         autoescape=True,
@@ -36,11 +38,22 @@ def render_page(report: Json, drawn: Charts, gallery: Sequence[Exhibit]) -> str:
     )
     environment.filters |= {"duration": wording.duration, "percent": wording.percent, "plural": wording.plural}
     environment.filters["count"] = "{:,.0f}".format
-    return environment.get_template("report.html.jinja").render(
+    return environment.get_template(name)
+
+
+def with_counts(page: str, summary: Json) -> str:
+    """Puts the counts first among a report's sections, in place of any that it had. Users' text holds no `<`."""
+    section = _template("counts.html.jinja").render(**summary, colours=COLOURS, listed=ROWS_LISTED)
+    page = re.sub(r'<section id="counts">.*</section>\n', "", page, flags=re.DOTALL)
+    return page.replace("<h2>", f'<section id="counts">\n{section}</section>\n<h2>', 1)
+
+
+def render_page(report: Json, drawn: Charts, gallery: Sequence[Exhibit]) -> str:
+    return _template("report.html.jinja").render(
         report=report,
         models=report.get("models") or {report["settings"]["model"]: report},
         charts=drawn,
         gallery=gallery,
-        colours=charts.COLOURS,
+        colours=COLOURS,
         cameras_listed=CAMERAS_LISTED,
     )

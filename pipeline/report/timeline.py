@@ -19,6 +19,15 @@ class Timeline(NamedTuple):
     per_frame: np.ndarray  # (steps, classes): the mean number of objects, NaN where there is no footage
 
 
+class Flow(NamedTuple):
+    """The crossings of one line."""
+
+    origin: np.datetime64 | None
+    step_s: int
+    counts: np.ndarray  # (directions, steps, classes)
+    covered: np.ndarray  # the share of each step that has footage
+
+
 def timelines(summaries: Sequence[VideoSummary]) -> list[Timeline]:
     """Of the cameras with most detections."""
     by_camera = defaultdict(list)

@@ -10,6 +10,13 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
 
 
+def length(seconds: int) -> str:
+    """Of an interval, in its largest whole unit."""
+    return next(
+        f"{seconds // size} {unit}" for unit, size in (("h", 3600), ("min", 60), ("s", 1)) if not seconds % size
+    )
+
+
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}"
 

@@ -6,13 +6,14 @@ from dataclasses import asdict, replace
 
 from streetgrid.pipeline.report.figures import Json, ModelResult, holdings, problem_list
 from streetgrid.pipeline.report.gallery import Exhibit, exhibits_of_footage, exhibits_of_run
-from streetgrid.pipeline.report.page import Charts, draw_charts, render_page
+from streetgrid.pipeline.report.page import Charts, draw_charts, render_page, with_counts
 from streetgrid.pipeline.report.wording import printable
 from streetgrid.schemas.records import Problem, Work
 from streetgrid.transforms import storage
 from streetgrid.transforms.job import Job
 from streetgrid.transforms.metrics.scores import ClassScore
 from streetgrid.transforms.metrics.tally import Errors
+from streetgrid.transforms.output.counted import read_count_summary, write_count_summary
 from streetgrid.transforms.output.manifest import REPORT_HTML, REPORT_JSON, write_manifest
 from streetgrid.transforms.output.tables import write_whole
 from streetgrid.transforms.pictures import Footage
@@ -75,7 +76,12 @@ def _write(
         for row in score.rows.values()
     ]
     write_whole(output, "metrics", rows)
-    storage.write(f"{output}/{REPORT_HTML}", render_page(report, charts, gallery).encode(errors="replace"))
+    page = render_page(report, charts, gallery)
+    if counted := read_count_summary(output):
+        counted["figures"]["is_stale"] |= report["throughput"]["frames"] > 0
+        write_count_summary(output, counted)
+        report["counts"], page = counted["figures"], with_counts(page, counted)
+    storage.write(f"{output}/{REPORT_HTML}", page.encode(errors="replace"))
     storage.write_json(f"{output}/{REPORT_JSON}", report, indent=2)
     return report
 

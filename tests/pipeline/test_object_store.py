@@ -1,72 +1,23 @@
 """Everything on an S3 server that the tests start on loopback."""
 
-import contextlib
-import socket
-import subprocess
-import sys
 import uuid
+from dataclasses import replace
 
-import fsspec
 import numpy as np
 import pytest
 import s3fs
 
 from streetgrid.schemas.errors import StreetgridError
 from streetgrid.transforms import storage
-from streetgrid.transforms.monitor import Monitor
+from streetgrid.transforms.monitor import monitor_of
 from streetgrid.transforms.output import lease as leases
-from streetgrid.transforms.video import container, supervisor
+from streetgrid.transforms.video import container
 from streetgrid.transforms.video.decode import SpanDecoder
 from streetgrid.transforms.video.probe import probe
 from support.blobs import FIT
 from support.commands import all_rows, report, streetgrid, wait_until
 from support.footage import write_labels, write_video
-
-SECRET = "dummy-secret-key"
-
-
-@pytest.fixture(scope="module")
-def endpoint():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-
-    def is_up():
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_until(is_up)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
-
-
-@pytest.fixture
-def bucket(endpoint, monkeypatch):
-    settings = {
-        "ENDPOINT_URL": endpoint,
-        "ACCESS_KEY_ID": "dummy",
-        "SECRET_ACCESS_KEY": SECRET,
-        "DEFAULT_REGION": "us-east-1",
-    }
-    for name, value in (settings | {"EC2_METADATA_DISABLED": "true"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.setattr(leases, "BEAT_S", 0.3)
-    monkeypatch.setattr(leases, "SETTLE_S", 0)
-    supervisor.close_decoders()  # the next ones inherit these settings
-    s3fs.S3FileSystem.clear_instance_cache()
-    url = f"s3://{uuid.uuid4().hex}"
-    fsspec.filesystem("s3").mkdir(url)
-    yield url
-    supervisor.close_decoders()
-
-
-def upload(folder, url):
-    for path in folder.rglob("*.*"):
-        storage.write(f"{url}/{path.relative_to(folder)}", path.read_bytes())
+from support.object_store import SECRET, upload
 
 
 def test_input_labels_model_and_output(bucket, run, model, videos, out, tmp_path, capsys):
@@ -102,15 +53,28 @@ def test_a_segment_reads_only_its_own_bytes(bucket, videos, monkeypatch):
     assert 0 < np.diff(fetched).sum() < len(content) / 8
 
 
-def test_a_live_lease_turns_a_run_away_and_a_dead_one_does_not(bucket):
-    with leases.lease(bucket, Monitor()), pytest.raises(leases.Busy), leases.lease(bucket, Monitor()):
+def test_a_live_lease_turns_a_run_away_and_a_dead_one_does_not(bucket, job):
+    first, second, third = (replace(job, output=bucket, run_id=uuid.uuid4().hex) for _ in range(3))
+    with leases.lease(first), pytest.raises(leases.Busy), leases.lease(second):
         pass
-    url, monitor = f"{bucket}/_streetgrid/lease", Monitor()
+    url, monitor = f"{bucket}/_streetgrid/lease", monitor_of(third.run_id)
     storage.write(url, b"a killed run")
-    with leases.lease(bucket, monitor):
+    with leases.lease(third):
         assert storage.read(url) != b"a killed run"
         wait_until(lambda: storage.write(url, b"a usurper") or monitor.failure)
     assert isinstance(monitor.failure, leases.Busy)
+
+
+@pytest.mark.parametrize("remote", [True, False])
+def test_workers_keep_the_lease_for_a_submitter_that_has_gone(bucket, job, remote):
+    job = replace(job, output=bucket if remote else job.output, on_cluster=True)
+    later = replace(job, run_id=uuid.uuid4().hex, on_cluster=False)
+    with pytest.raises(ConnectionError), leases.lease(job):
+        raise ConnectionError
+    with leases.working_on(job), pytest.raises(leases.Busy), leases.lease(later):
+        pass
+    with leases.lease(later), pytest.raises(leases.Busy), leases.working_on(job):  # an idle job can be displaced
+        pass
 
 
 def test_passing_errors_are_retried(bucket, monkeypatch):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from streetgrid.transforms.monitor import Monitor
 from streetgrid.transforms.output.lease import lease
 from support import blobs
 from support.commands import all_rows, report, rows, spawn, wait_until
@@ -193,9 +192,9 @@ def test_an_output_inside_the_input(run, videos):
     assert rows(videos / "out", "videos", "video") == [("a.mp4",)]
 
 
-def test_a_second_run_is_turned_away(run, videos, out, capsys):
+def test_a_second_run_is_turned_away(run, job, videos, out, capsys):
     write_video(videos / "a.mp4", 5)
-    with lease(str(out), Monitor()):
+    with lease(job):
         assert run() == 1
     assert "another run is writing" in capsys.readouterr().err
     assert run() == 0

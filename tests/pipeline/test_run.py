@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from apache_beam.options.pipeline_options import PipelineOptions
 
-from streetgrid.pipeline import graph, runner
+from streetgrid.pipeline import graph
 from streetgrid.pipeline.progress import describe
+from streetgrid.pipeline.runners.base import LocalRunner
 from streetgrid.transforms.monitor import Monitor
 from streetgrid.transforms.output.manifest import prepare_output
 from support.blobs import BlobDetector
@@ -193,7 +193,7 @@ def test_local_workers_run_side_by_side_and_open_no_port(job, videos):
     prepare_output(job, overwrite=False, moved=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(BlobDetector, "detect", detect)
-        runner.execute(lambda root: graph.build(root, job, BlobDetector), PipelineOptions([]), 2, Monitor())
+        LocalRunner(2).run(lambda root: graph.build(root, job, BlobDetector), Monitor())
     assert rows(job.output, "frames", "count(*)") == [(8,)]
     assert not ports
 

@@ -4,12 +4,13 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from fsspec.utils import glob_translate
 
+from streetgrid.schemas.boxes import in_polygon
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.records import Polygon
 from streetgrid.schemas.tables import DEFAULT_CAMERA
@@ -27,6 +28,8 @@ class Camera:
     timezone: str | None = None
     time_pattern: str | None = None
     masks: tuple[Polygon, ...] = ()
+    lines: dict[str, Polygon] = field(default_factory=dict)
+    zones: dict[str, Polygon] = field(default_factory=dict)
 
     def claims(self, video: str) -> bool:
         """A pattern that matches a folder means all that is in it."""
@@ -43,14 +46,9 @@ def camera_of(video: str, root: str, cameras: Sequence[Camera]) -> Camera:
 
 
 def is_masked(boxes: np.ndarray, masks: Sequence[Polygon]) -> np.ndarray:
-    """Whether each box's centre lies in a mask, by counting the edges to its right."""
-    x, y = (boxes[:, :2] + boxes[:, 2:]).T[..., None] / 2
-    masked = np.zeros(len(boxes), bool)
-    for mask in masks:
-        (x1, y1), (x2, y2) = np.transpose(mask), np.roll(mask, 1, axis=0).T
-        on_the_right = ((x2 - x1) * (y - y1) - (x - x1) * (y2 - y1)) * (y2 - y1) > 0
-        masked |= (((y1 > y) != (y2 > y)) & on_the_right).sum(axis=1) % 2 == 1
-    return masked
+    """Whether each box's centre lies in a mask."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    return np.any([np.zeros(len(boxes), bool), *(in_polygon(centres, mask) for mask in masks)], axis=0)
 
 
 def read_cameras(url: str) -> tuple[Camera, ...]:
@@ -81,8 +79,7 @@ def _camera(name: str, section: Any, url: str) -> Camera:
             parsed = _KEYS[key.lower()](value)
         except ValueError as error:
             raise UsageError(f"{url}: camera.{name}.{key}: {error}") from error
-        if hasattr(camera, key.lower()):  # lines and zones don't affect detections
-            camera = replace(camera, **{key.lower(): parsed})
+        camera = replace(camera, **{key.lower(): parsed})
     return camera
 
 
@@ -105,19 +102,19 @@ def _pattern(value: Any) -> str:
     return value
 
 
-def _shapes(least: int) -> Callable[[Any], tuple[Polygon, ...]]:
+def _shapes(least: int) -> Callable[[Any], dict[str, Polygon]]:
     def is_point(point: Any) -> bool:
         return (
             isinstance(point, list) and len(point) == 2 and all(type(v) in (int, float) and 0 <= v < 1e6 for v in point)
         )
 
-    def parse(value: Any) -> tuple[Polygon, ...]:
+    def parse(value: Any) -> dict[str, Polygon]:
         if not isinstance(value, dict):
             raise ValueError("each shape needs a name, as in masks.sky = [[0, 0], [1920, 0], [1920, 200]]")
         for name, points in value.items():
             if not (isinstance(points, list) and len(points) >= least and all(map(is_point, points))):
                 raise ValueError(f"{name} is not {least} or more [x, y] points in the picture")
-        return tuple(tuple((float(x), float(y)) for x, y in points) for points in value.values())
+        return {name: tuple((float(x), float(y)) for x, y in points) for name, points in value.items()}
 
     return parse
 
@@ -126,7 +123,7 @@ _KEYS: dict[str, Callable[[Any], Any]] = {
     "match": _globs,
     "timezone": lambda value: zone_name(_text(value)),
     "time_pattern": _pattern,
-    "masks": _shapes(3),
+    "masks": lambda value: tuple(_shapes(3)(value).values()),
     "lines": _shapes(2),
     "zones": _shapes(3),
 }

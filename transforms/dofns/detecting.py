@@ -12,7 +12,7 @@ from streetgrid.schemas.records import Segment, Work
 from streetgrid.transforms.detect import process_segment
 from streetgrid.transforms.dofns.planning import UNFINISHED, AnUnfinished
 from streetgrid.transforms.job import Job
-from streetgrid.transforms.monitor import monitor_of
+from streetgrid.transforms.output.lease import working_on
 from streetgrid.transforms.plan import Unfinished
 
 
@@ -27,7 +27,7 @@ class DetectSegments(beam.DoFn):
         self._detector: Detector | None = None
 
     def process(self, segment: Segment) -> Iterator[Work | AnUnfinished]:
-        with monitor_of(self._job.run_id).guard():
+        with working_on(self._job):
             self._detector = self._detector or self._shared.acquire(self._load)
             try:
                 commit = process_segment(self._job, segment, self._detector)

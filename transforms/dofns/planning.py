@@ -9,6 +9,7 @@ from apache_beam.pvalue import TaggedOutput
 from streetgrid.schemas.records import Problem, Segment
 from streetgrid.transforms.job import Job
 from streetgrid.transforms.monitor import monitor_of
+from streetgrid.transforms.output.lease import working_on
 from streetgrid.transforms.output.ledger import SegmentId
 from streetgrid.transforms.plan import Task, Unfinished, list_tasks, plan_video
 
@@ -26,7 +27,7 @@ class ListVideos(beam.DoFn):
 
     def process(self, _: None) -> Iterator[Task | PassedOver | AProblem]:
         job, monitor = self._job, monitor_of(self._job.run_id)
-        with monitor.guard():
+        with working_on(self._job):
             tasks, passed_over = list_tasks(job, self._broken)
         monitor.add(videos=len(tasks))
         yield from tasks
@@ -45,7 +46,7 @@ class PlanSegments(beam.DoFn):
 
     def process(self, task: Task) -> Iterator[Segment | AnUnfinished]:
         monitor = monitor_of(self._job.run_id)
-        with monitor.guard():
+        with working_on(self._job):
             try:
                 segments = plan_video(self._job, task)
             except Unfinished as unfinished:

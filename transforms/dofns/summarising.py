@@ -14,7 +14,7 @@ from streetgrid.transforms.labels.frames import read_video_labels
 from streetgrid.transforms.labels.sets import LabelSet
 from streetgrid.transforms.metrics.segments import label_problems, score_segment
 from streetgrid.transforms.metrics.tally import Tally
-from streetgrid.transforms.monitor import monitor_of
+from streetgrid.transforms.output.lease import working_on
 from streetgrid.transforms.output.ledger import Ledger, SegmentId
 from streetgrid.transforms.summary import VideoSummary, summarise
 
@@ -29,7 +29,7 @@ class ListRecords(beam.DoFn):
         self._job = job
 
     def process(self, _: object) -> list[tuple[str, list[SegmentId]]]:
-        with monitor_of(self._job.run_id).guard():
+        with working_on(self._job):
             return list(Ledger(self._job.output).index().items())
 
 
@@ -41,7 +41,7 @@ class SummariseVideo(beam.DoFn):
 
     def process(self, record: tuple[str, list[SegmentId]]) -> Iterator[VideoSummary | Labelled]:
         (key, segments), ledger = record, Ledger(self._job.output)
-        with monitor_of(self._job.run_id).guard():
+        with working_on(self._job):
             summary = summarise(ledger, ledger.video(key), segments)
         yield summary
         if summary.video.name in self._job.labels:
@@ -59,7 +59,7 @@ class MatchSegments(beam.DoFn):
 
     def process(self, element: tuple[Video, SegmentId | None]) -> Iterator[Tally | AProblem]:
         video, segment = element
-        with monitor_of(self._job.run_id).guard():
+        with working_on(self._job):
             labels = self._labels(video.name)
             results = list(
                 score_segment(self._job, video, segment, labels) if segment else label_problems(video, labels)

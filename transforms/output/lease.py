@@ -8,10 +8,12 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
+from functools import cache
+from typing import Protocol
 
 from streetgrid.schemas.errors import StreetgridError
 from streetgrid.transforms import storage
-from streetgrid.transforms.monitor import Monitor
+from streetgrid.transforms.monitor import monitor_of
 from streetgrid.transforms.output.ledger import STATE
 
 BEAT_S = 3.0
@@ -21,15 +23,49 @@ SETTLE_S = 1.0
 log = logging.getLogger(__name__)
 
 
+class Writer(Protocol):
+    """A job that writes to an output."""
+
+    @property
+    def output(self) -> str: ...
+
+    @property
+    def run_id(self) -> str: ...
+
+    @property
+    def on_cluster(self) -> bool: ...
+
+
 class Busy(StreetgridError):
     def __init__(self, output: str) -> None:
         super().__init__(f"another run is writing to {output}; wait for it, or choose another --output")
 
 
-def lease(output: str, monitor: Monitor) -> contextlib.AbstractContextManager[None]:
-    """Raises `Busy`. A run that loses its lease is stopped through its monitor."""
-    url = f"{output}/{STATE}/lease"
-    return _heartbeat(url, output, monitor) if storage.is_remote(url) else _file_lock(url, output)
+@contextlib.contextmanager
+def lease(job: Writer, outlives_command: bool = False) -> Iterator[None]:
+    """For the command that starts a job. Raises `Busy`."""
+    heartbeat, is_remote = _heartbeat(job.output, job.run_id), storage.is_remote(job.output)
+    with contextlib.ExitStack() as held:
+        if not is_remote:
+            held.enter_context(_file_lock(f"{job.output}/{STATE}/lease", job.output))
+        if not (is_remote or job.on_cluster or heartbeat.read()):
+            yield
+            return
+        heartbeat.take()
+        if not job.on_cluster:  # a cluster may carry on after the command has lost touch with it
+            held.callback(heartbeat.release)
+        with heartbeat.kept():
+            yield
+        if not outlives_command:
+            heartbeat.release()
+
+
+@contextlib.contextmanager
+def working_on(job: Writer) -> Iterator[None]:
+    """For each step of a job. On a cluster the workers keep the lease, so the submitter may disconnect."""
+    kept = _heartbeat(job.output, job.run_id).kept() if job.on_cluster else contextlib.nullcontext()
+    with monitor_of(job.run_id).guard(), kept:
+        yield
 
 
 @contextlib.contextmanager
@@ -45,38 +81,76 @@ def _file_lock(path: str, output: str) -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def _heartbeat(url: str, output: str, monitor: Monitor) -> Iterator[None]:
-    """An object store has no locks, so the holder keeps changing an object. No two clocks are compared."""
-    owner, done = uuid.uuid4().hex.encode(), threading.Event()
+class Heartbeat:
+    """Object stores and clusters have no locks, so the holder keeps changing a file. No two clocks are compared."""
 
-    def read() -> bytes:
-        return storage.read(url) if storage.info(url) else b""
+    def __init__(self, output: str, run_id: str) -> None:
+        self._output, self._run_id, self._owner = output, run_id, run_id.encode()
+        self._url = f"{output}/{STATE}/{'lease' if storage.is_remote(output) else 'heartbeat'}"
+        self._lock, self._keepers = threading.Lock(), 0
+        self._seen, self._checked = b"", -float("inf")
+        self._thread: threading.Thread | None = None
 
-    def beat() -> None:
-        with contextlib.suppress(StreetgridError), monitor.guard():
-            while not done.wait(BEAT_S):
-                if not read().startswith(owner):
-                    raise Busy(output)
-                storage.write(url, owner + uuid.uuid4().hex.encode())
+    def read(self) -> bytes:
+        return storage.read(self._url) if storage.info(self._url) else b""
 
-    if before := read():
-        log.info("Waiting up to %g s to see whether the last run into this output is alive", BEAT_S * SILENT_BEATS)
-        for _ in range(SILENT_BEATS):
+    def take(self) -> None:
+        if before := self.read():
+            log.info("Waiting up to %g s to see whether the last run into this output is alive", BEAT_S * SILENT_BEATS)
+            for _ in range(SILENT_BEATS):
+                time.sleep(BEAT_S)
+                if self.read() not in (before, b""):
+                    raise Busy(self._output)
+        storage.write(self._url, self._owner)
+        time.sleep(SETTLE_S)  # of two runs that start together, the later write wins
+        if self.read() != self._owner:
+            raise Busy(self._output)
+
+    def release(self) -> None:
+        with self._lock, contextlib.suppress(StreetgridError):
+            if self.read().startswith(self._owner):
+                storage.remove(self._url)
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        """Beats while any thread is inside. A job that loses its lease is stopped through its monitor."""
+        with self._lock:
+            if time.monotonic() - self._checked > BEAT_S:
+                self._beat()
+            self._keepers += 1
+            if not self._thread:
+                self._thread = threading.Thread(target=self._keep_beating, daemon=True)
+                self._thread.start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._keepers -= 1
+
+    def _keep_beating(self) -> None:
+        while True:
             time.sleep(BEAT_S)
-            if read() not in (before, b""):
-                raise Busy(output)
-    storage.write(url, owner)
-    time.sleep(SETTLE_S)  # of two runs that start together, the later write wins
-    if read() != owner:
-        raise Busy(output)
-    beating = threading.Thread(target=beat, daemon=True)
-    beating.start()
-    try:
-        yield
-    finally:
-        done.set()
-        beating.join()
-        with contextlib.suppress(StreetgridError):
-            if read().startswith(owner):
-                storage.remove(url)
+            with self._lock:
+                try:
+                    if self._keepers:
+                        self._beat()
+                        continue
+                except storage.StorageError:  # the job's own writes will tell if the store stays down
+                    continue
+                except StreetgridError as lost:
+                    monitor_of(self._run_id).stop(lost)
+                self._thread = None
+                return
+
+    def _beat(self) -> None:
+        if not (content := self.read()):
+            raise StreetgridError(f"a worker finds no lease in {self._output}: it can't see it, or a later run took it")
+        if not content.startswith(self._owner):
+            raise Busy(self._output)
+        if content == self._seen:  # else another worker has just beaten, and stores limit the writes to one object
+            content = self._owner + uuid.uuid4().hex.encode()
+            storage.write(self._url, content)
+        self._seen, self._checked = content, time.monotonic()
+
+
+_heartbeat = cache(Heartbeat)

@@ -7,9 +7,9 @@ them, so a kill at any moment leaves at worst some tables with no record, which 
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
 from streetgrid.schemas.records import Commit, Video
@@ -19,6 +19,7 @@ from streetgrid.transforms import storage
 STATE = "_streetgrid"
 _SEGMENT_FILE = re.compile(r"([0-9a-f]{20})-([0-9a-f]{8})-(\d{9,})-(\d{9,})\.(?:parquet|json)")
 _PARTIAL_FILE = re.compile(rf"\.(?:parquet|json|html)\.[0-9a-f]{{8}}{re.escape(storage.PARTIAL)}$")
+T = TypeVar("T")
 
 
 class SegmentId(NamedTuple):
@@ -74,14 +75,20 @@ class Ledger:
         return Video.from_json(storage.read_json(f"{self._state}/videos/{key}.json"))
 
     def videos(self) -> list[Video]:
+        return self.read_each(self.video, self.index())
+
+    def read_each(self, read: Callable[[str], T], keys: Iterable[str]) -> list[T]:
         with ThreadPoolExecutor(16 if storage.is_remote(self.output) else 1) as pool:
-            return list(pool.map(self.video, self.index()))
+            return list(pool.map(read, keys))
 
     def record_video(self, video: Video) -> None:
         storage.write_json(f"{self._state}/videos/{video_key(video.name)}.json", video.to_json())
 
     def commit(self, segment: SegmentId) -> Commit:
         return Commit.from_json(storage.read_json(self._commit_url(segment)))
+
+    def is_committed(self, segment: SegmentId) -> bool:
+        return bool(storage.info(self._commit_url(segment)))
 
     def record_commit(self, segment: SegmentId, commit: Commit) -> None:
         storage.write_json(self._commit_url(segment), commit.to_json())
@@ -92,7 +99,7 @@ class Ledger:
             storage.remove(self.table_url(table, camera, segment))
 
     def holds_tables(self) -> bool:
-        return any(SegmentId.parse(url) for table in PARTITIONED for url in self._files(table))
+        return any(SegmentId.parse(url) for table in PARTITIONED for url in self.files(table))
 
     def sweep(self) -> frozenset[SegmentId]:
         """Removes what killed runs left, and returns the committed segments of which a table has gone missing."""
@@ -100,7 +107,7 @@ class Ledger:
         missing: set[SegmentId] = set()
         for table in (*PARTITIONED, STATE):
             held = set()
-            for url in self._files(table):
+            for url in self.files(table):
                 segment = SegmentId.parse(url)
                 held.add(segment)
                 if _PARTIAL_FILE.search(url) or (segment and segment not in committed):
@@ -110,14 +117,14 @@ class Ledger:
 
     def clear(self) -> None:
         """Removes every record and segment, and nothing that streetgrid did not write."""
-        for url in (*self._files(f"{STATE}/commits"), *self._files(f"{STATE}/videos")):
+        for url in (*self.files(f"{STATE}/commits"), *self.files(f"{STATE}/videos")):
             storage.remove(url)
         self.sweep()
         for table in PARTITIONED:
             for name in storage.entries(f"{self.output}/{table}"):
                 storage.remove_if_empty(f"{self.output}/{table}/{name}")
 
-    def _files(self, folder: str) -> Iterator[str]:
+    def files(self, folder: str) -> Iterator[str]:
         return (f"{self.output}/{folder}/{name}" for name, _ in storage.walk(f"{self.output}/{folder}"))
 
     def _committed(self) -> Iterator[SegmentId]:

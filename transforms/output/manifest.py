@@ -10,6 +10,7 @@ from streetgrid.schemas.tables import DEFAULT_CAMERA, FORMAT_VERSION, PARTITIONE
 from streetgrid.transforms import storage
 from streetgrid.transforms.cameras.file import Camera
 from streetgrid.transforms.job import Job
+from streetgrid.transforms.output.counted import clear_counts
 from streetgrid.transforms.output.ledger import STATE, Ledger, partition
 from streetgrid.transforms.output.tables import to_parquet, write_whole
 
@@ -26,6 +27,13 @@ def read_manifest(output: str) -> dict[str, Any] | None:
         raise UsageError(f"{url} was not written by streetgrid; choose another --output")
     if manifest["format_version"] > FORMAT_VERSION:
         raise UsageError(f"{output} was written by streetgrid {manifest['streetgrid']}; upgrade to open it")
+    return manifest
+
+
+def require_run(output: str) -> dict[str, Any]:
+    manifest = read_manifest(output)
+    if not manifest or manifest["command"] != "run":
+        raise UsageError(f"{output} is not an output of streetgrid run")
     return manifest
 
 
@@ -61,6 +69,7 @@ def prepare_output(job: Job, overwrite: bool, moved: bool) -> None:
     if manifest and (overwrite or not any(index.values())):  # with no rows yet there is nothing to mix
         for name in (REPORT_JSON, REPORT_HTML):
             storage.remove(f"{job.output}/{name}")
+        clear_counts(job.output)
         ledger.clear()
         manifest = None
     if manifest:

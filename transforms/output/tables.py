@@ -30,9 +30,10 @@ class FrameResult(NamedTuple):
     candidates: Detections | None  # down to the scores that AP needs, on a labelled frame
 
 
-def to_parquet(rows: Sequence[dict[str, Any]], schema: pa.Schema) -> bytes:
+def to_parquet(rows: pa.Table | Sequence[dict[str, Any]], schema: pa.Schema) -> bytes:
     buffer = io.BytesIO()
-    pq.write_table(pa.Table.from_pylist(rows, schema), buffer, compression=COMPRESSION)
+    table = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, schema)
+    pq.write_table(table, buffer, compression=COMPRESSION)
     return buffer.getvalue()
 
 

@@ -35,9 +35,9 @@ class Server:
             except Exception as error:  # a damaged file can upset FFmpeg's bindings in many ways
                 self._connection.send(("failed", Unreadable(f"decoding failed: {error}")))
 
-    def _decode(self, span: Span, fit: Fit, batch_size: int, slots: int) -> object:
+    def _decode(self, span: Span, fit: Fit, batch_size: int, slots: int, gpu: int | None) -> object:
         started = time.process_time()
-        decoder = SpanDecoder(span, fit, self._heartbeat)
+        decoder = SpanDecoder(span, fit, self._heartbeat, gpu)
         batch: list[Frame] = []
         sent = 0
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
@@ -45,15 +46,17 @@ class _Source:
 
 
 @contextlib.contextmanager
-def open_video(url: str, heartbeat: Callable[[], None]) -> Iterator[tuple[InputContainer, VideoStream]]:
-    """Raises `Unreadable` or `StorageError`. `heartbeat` is called at each read."""
+def open_video(
+    url: str, heartbeat: Callable[[], None], gpu: int | None = None
+) -> Iterator[tuple[InputContainer, VideoStream]]:
+    """Raises `Unreadable` or `StorageError`. `heartbeat` is called at each read. A `gpu` decodes with NVDEC."""
     with storage.blamed_on_storage("read", url):
         filesystem, path = storage.resolve(url)
         options: dict[str, Any] = {"block_size": BLOCK_BYTES} if storage.is_remote(url) else {}
         file = filesystem.open(path, "rb", **options)
     source = _Source(file, url, heartbeat)
     try:
-        with file, _open_container(source) as container:
+        with file, _open_container(source, gpu) as container:
             streams = [s for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
             if not streams:
                 raise Unreadable("the file has no video stream")
@@ -96,11 +99,16 @@ def decode_or_skip(stream: VideoStream, packet: av.Packet | None) -> list[VideoF
         return []
 
 
-def _open_container(source: _Source) -> InputContainer:
+def _open_container(source: _Source, gpu: int | None) -> InputContainer:
     limits = {"protocol_whitelist": "none"}  # so that playlists and concat scripts can open nothing
     try:
         return av.open(
-            source, "r", container_options=limits, options={"max_pixels": str(MAX_PIXELS)}, metadata_errors="replace"
+            source,
+            "r",
+            container_options=limits,
+            options={"max_pixels": str(MAX_PIXELS)},
+            metadata_errors="replace",
+            hwaccel=None if gpu is None else HWAccel("cuda", str(gpu)),
         )
     except av.FFmpegError as error:
         source.seek(0)

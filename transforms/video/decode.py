@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Generator, Iterator
 from fractions import Fraction
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -35,8 +36,11 @@ class _LandedWrong(Exception):
 class SpanDecoder:
     """Iterate for the frames, in order; `damage` is then known."""
 
-    def __init__(self, span: Span, fit: Fit, heartbeat: Callable[[], None] = lambda: None) -> None:
-        self._span, self._scale, self._heartbeat = span, Scaler(fit), heartbeat
+    def __init__(
+        self, span: Span, fit: Fit, heartbeat: Callable[[], None] = lambda: None, gpu: int | None = None
+    ) -> None:
+        self._span, self._scale = span, Scaler(fit)
+        self._open = partial(open_video, span.url, heartbeat, gpu)
         self._bad_times: list[float] = []
 
     @property
@@ -48,7 +52,7 @@ class SpanDecoder:
 
     def __iter__(self) -> Generator[Frame, None, None]:
         for margin_s in SEEK_MARGINS_S if self._span.start else (None,):
-            with contextlib.suppress(_LandedWrong), open_video(self._span.url, self._heartbeat) as (container, stream):
+            with contextlib.suppress(_LandedWrong), self._open() as (container, stream):
                 first_size, first_aspect = (stream.width, stream.height), stream.sample_aspect_ratio
                 indexed = self._span.timing.mode == "indexed"
                 frames = self._by_index(container, stream, margin_s) if indexed else self._by_count(container, stream)

@@ -93,6 +93,5 @@ class Archive:
             )
 
     def _describe(self, name: str, entry: dict[str, Any]) -> VideoFile:
-        stamp = next((entry[key] for key in ("ETag", "etag", "mtime", "created") if key in entry), "")
         text = name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
-        return VideoFile(text, f"{self.root}/{name}", entry.get("size", 0), str(stamp))
+        return VideoFile(text, f"{self.root}/{name}", entry.get("size", 0), storage.stamp(entry))

@@ -8,7 +8,7 @@ from av.video.reformatter import VideoReformatter
 
 from streetgrid.schemas.fit import Fit
 
-_USUAL_FORMATS = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p")
+_USUAL_FORMATS = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "nv12")
 
 
 def _quarter_turns(frame: VideoFrame) -> int:

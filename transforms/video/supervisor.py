@@ -58,10 +58,12 @@ class Decoder:
         self._send(("probe", url))
         return self._receive()[1]
 
-    def batches(self, span: Span, fit: Fit, batch_size: int, read_ahead: bool = True) -> Iterator[FrameBatch]:
+    def batches(
+        self, span: Span, fit: Fit, batch_size: int, read_ahead: bool = True, gpu: int | None = None
+    ) -> Iterator[FrameBatch]:
         """A batch's pixels are overwritten once the next is asked for."""
         self.damage, self.cpu_s = None, 0.0
-        self._send(("decode", span, fit, batch_size, SLOTS if read_ahead else 1))
+        self._send(("decode", span, fit, batch_size, SLOTS if read_ahead else 1, gpu))
         while (message := self._receive())[0] == "batch":
             slot, shape, indices, times_s, size = message[1]
             yield FrameBatch(indices, times_s, size, slot_view(self._memory, slot, shape))

@@ -1,0 +1,1 @@
+"""Where a graph runs. Each runner's class supplies the options and the services that it needs."""

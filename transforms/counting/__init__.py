@@ -1,0 +1,1 @@
+"""From tracks to counts at lines, and to time spent in zones."""

@@ -1,0 +1,1 @@
+"""Pictures and video to check results by."""
