@@ -18,7 +18,7 @@ COMMA := ,
 STORES := $(if $(findstring s3://,$(VIDEO_DIR) $(OUTPUT_DIR) $(LABELS)),$(VENV)/.has-s3) \
   $(if $(findstring gs://,$(VIDEO_DIR) $(OUTPUT_DIR) $(LABELS)),$(VENV)/.has-gcs)
 
-.PHONY: help install run-local run-flink run-dataflow image test test-flink test-dataflow lint flink-lock bench bench-count accuracy weights
+.PHONY: help install run-local run-flink run-dataflow image test test-flink test-dataflow lint flink-lock bench bench-count bench-people accuracy weights
 
 help:
 	@sed -n 's/^## //p' Makefile
@@ -89,6 +89,11 @@ accuracy: $(VENV)/.has-torch
 bench-count: .venv-bench/.has-bench
 	$(call require,DATA,bench-count,data/val/video)
 	PYTHONPATH=tests .venv-bench/bin/python benchmarks/counting.py "$$DATA" $(ARGS)
+
+## make bench-people DATA=dir   the time of acf, dpm and window-cnn, and the gain of dpm's parts
+bench-people: $(VENV)/.has-base
+	$(call require,DATA,bench-people,data/val/inria)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/people.py "$$DATA"
 
 ## make weights DATA=dir        trains the shipped models anew, on the label sets in dir; resumes
 weights: build/weights/street/model.json build/weights/grid/model.json

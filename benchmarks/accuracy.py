@@ -14,18 +14,16 @@ from pathlib import Path
 import numpy as np
 
 from streetgrid.models.catalog import SHIPPED, open_model
-from streetgrid.models.curves import mean
-from streetgrid.models.detector import AP_FLOOR, Detector
+from streetgrid.models.curves import Curve, mean
+from streetgrid.models.detector import Detector
 from streetgrid.models.devices import choose_device, count_cores
 from streetgrid.models.nms import Nms
 from streetgrid.models.training.teacher import DEFAULT_TEACHER
 from streetgrid.pipeline.report.wording import percent
-from streetgrid.schemas.boxes import FrameDetections
 from streetgrid.schemas.classes import CLASSES
 from streetgrid.transforms.labels.sets import LabelOptions
-from streetgrid.transforms.metrics.scores import score
-from streetgrid.transforms.metrics.tally import OVERALL, tally
 from streetgrid.transforms.pictures import Footage, find_footage
+from streetgrid.transforms.study import match_under_rules
 
 TIMED_S = 3
 MOST_IMAGES = 150  # of a set, evenly spaced: a large model needs seconds for each
@@ -39,18 +37,11 @@ def rules_for(name: str, default: Nms, overlaps: list[float]) -> list[Nms]:
 
 
 def ap50(detector: Detector, rules: list[Nms], sets: list[Footage], step: int) -> dict[Nms, dict[str, float | None]]:
-    tallies = defaultdict(list)
-    for footage in sets:
-        frames = footage.frames[:: step if footage.video else -(-len(footage.frames) // MOST_IMAGES)].tolist()
-        for frame, size, pixels in footage.pictures(frames, detector.fit):
-            (proposed,) = detector.detect(pixels[None], min(rule.candidate_floor(AP_FLOOR) for rule in rules))
-            proposed = proposed.resized((pixels.shape[1], pixels.shape[0]), size)
-            for rule in rules:
-                found = FrameDetections.stack([frame], [rule(proposed, AP_FLOOR)])
-                tallies[rule].append(tally("all", footage.name, found, footage.labels(frame, size), 1))
+    strides = [step if each.video else -(-len(each.frames) // MOST_IMAGES) for each in sets]
+    chosen = [(each, each.frames[::stride].tolist()) for each, stride in zip(sets, strides, strict=True)]
     return {
-        rule: {each.label: each.rows[0.5, "all"]["ap"] for each in score(parts, 1) if each.camera == OVERALL}
-        for rule, parts in tallies.items()
+        rule: {label: Curve.of(matches, 0.5).average_precision() for label, matches in by_class.items()}
+        for rule, by_class in match_under_rules(detector, rules, chosen).items()
     }
 
 

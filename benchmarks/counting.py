@@ -2,8 +2,8 @@
 
     make bench-count DATA=videos
 
-DATA holds videos, each with MOT or CVAT tracks beside it. People are counted at four upright lines, and vehicles at four
-level ones. A labelled track has crossed if it ends on the other side from where it began.
+DATA holds videos, each with MOT or CVAT tracks beside it. People are counted at four upright lines, and vehicles at
+four level ones. A labelled track has crossed if it ends on the other side from where it began.
 """
 
 import argparse

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 WEIGHTS = Path(__file__).parent / "weights"
 GRID_FITS = {f"grid-{cells}": Fit("stretch", cells * STRIDE, cells * STRIDE) for cells in (9, 11, 13)}
 SHIPPED = ("street", *GRID_FITS)
+PEOPLE = ("acf", "dpm", "window-cnn")  # shipped too, but they find only people, and are no networks to fine-tune
 HUB_PREFIX = "hf:"
 
 
@@ -48,9 +49,10 @@ class TrainedModel:
     record: ModelRecord
     supports_cuda = True
 
-    @classmethod
-    def open(cls, folder: str) -> "TrainedModel":
-        return cls(folder, ModelRecord.from_json(read_model_file(f"{folder}/{RECORD_FILE}"), f"{folder}/{RECORD_FILE}"))
+    @staticmethod
+    def open(folder: str) -> "TrainedModel":
+        record = ModelRecord.from_json(read_model_file(f"{folder}/{RECORD_FILE}"), f"{folder}/{RECORD_FILE}")
+        return (PeopleModel if record.architecture in PEOPLE else TrainedModel)(folder, record)
 
     @property
     def nms(self) -> Nms:
@@ -78,6 +80,20 @@ class TrainedModel:
         return read_model_file(f"{self.folder}/{name}")
 
 
+@dataclass(frozen=True)
+class PeopleModel(TrainedModel):
+    supports_cuda = False
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self._read(WEIGHTS_FILE) + repr(self.record.fit).encode()).hexdigest()
+
+    def load(self, device: str, threads: int) -> Detector:
+        from streetgrid.models.people.detector import load_detector
+
+        return load_detector(self.record.architecture, self._read, self.folder, self.record.fit, threads)
+
+
 def read_model_file(url: str) -> bytes:
     filesystem, path = fsspec.url_to_fs(url)
     try:
@@ -88,7 +104,7 @@ def read_model_file(url: str) -> bytes:
 
 
 def is_path(name: str) -> bool:
-    return name not in SHIPPED and not name.startswith(HUB_PREFIX)
+    return name not in (*SHIPPED, *PEOPLE) and not name.startswith(HUB_PREFIX)
 
 
 def open_model(name: str) -> Model:
@@ -104,20 +120,30 @@ def open_model(name: str) -> Model:
         from streetgrid.models.runtimes.ultralytics import UltralyticsModel
 
         return UltralyticsModel(read_model_file(name), name)
-    model = open_trained(name)
+    model = _open_folder(name)
     if is_path(name):
         model.load("cpu", 1)  # a damaged graph shows only as it loads
     return model
 
 
 def open_trained(name: str) -> TrainedModel:
-    if name == "street":
+    """A network, to train further."""
+    if isinstance(model := _open_folder(name), PeopleModel):
+        kind = model.record.architecture
+        raise UsageError(f"{name} can't be fine-tuned or adapted; train one anew, with streetgrid train --model {kind}")
+    return model
+
+
+def _open_folder(name: str) -> TrainedModel:
+    if name in ("street", *PEOPLE):
         return TrainedModel.open(str(WEIGHTS / name))
     if name in GRID_FITS:  # one set of weights, trained at all three sizes
         model = TrainedModel.open(str(WEIGHTS / "grid"))
         return replace(model, record=replace(model.record, fit=GRID_FITS[name]))
     if name.startswith(HUB_PREFIX) or not _holds_record(name):
-        raise UsageError(f"the model '{name}' is none of {', '.join(SHIPPED)}, and no folder with a {RECORD_FILE}")
+        raise UsageError(
+            f"the model '{name}' is none of {', '.join(SHIPPED + PEOPLE)}, and no folder with a {RECORD_FILE}"
+        )
     return TrainedModel.open(name)
 
 

@@ -29,7 +29,7 @@ def choose_device(requested: str, supports_cuda: bool = True) -> str:
         if not count_gpus():
             raise UsageError("--device cuda needs an NVIDIA GPU, and none was found; use --device cpu")
         if not supports_cuda:
-            raise UsageError("an .onnx model runs on the CPU only; use --device cpu")
+            raise UsageError("this model runs on the CPU only; use --device cpu")
         require_torch("--device cuda")
         import torch
 

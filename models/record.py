@@ -1,8 +1,8 @@
-"""A trained model is a folder: this record, the weights for torch, and the same weights as an ONNX graph."""
+"""A trained model is a folder: this record, the weights, and for a network the same weights as an ONNX graph."""
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from streetgrid.models.nms import Nms
 from streetgrid.schemas.classes import CLASSES
@@ -15,7 +15,7 @@ RECORD_FILE, WEIGHTS_FILE, GRAPH_FILE = "model.json", "weights.safetensors", "mo
 
 @dataclass(frozen=True)
 class ModelRecord:
-    architecture: Literal["street", "grid"]
+    architecture: str  # street, grid, acf, dpm or window-cnn
     backbone: str
     fit: Fit
     nms: Nms

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from streetgrid.models.arguments import Parser
-from streetgrid.pipeline.commands import adapt, count, evaluate, query, render, run, train
+from streetgrid.pipeline.commands import adapt, count, evaluate, query, render, run, study, train
 from streetgrid.pipeline.report.wording import printable
 from streetgrid.schemas.errors import StreetgridError
 
@@ -20,6 +20,7 @@ COMMANDS = {
     "count": count,
     "render": render,
     "evaluate": evaluate,
+    "study": study,
     "train": train,
     "adapt": adapt,
 }

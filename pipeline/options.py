@@ -13,7 +13,7 @@ from streetgrid.transforms import storage
 from streetgrid.transforms.labels.recognise import FORMATS
 from streetgrid.transforms.labels.sets import LabelOptions
 
-MODEL_HELP = "street (the default), grid-9, grid-11, grid-13, a trained model's folder, FILE.onnx or hf:REPOSITORY"
+MODEL_HELP = "street (the default), grid-9, -11 or -13, acf, dpm, window-cnn, a trained folder, FILE.onnx or hf:NAME"
 T = TypeVar("T")
 
 
@@ -43,7 +43,7 @@ def model_name(text: str) -> str:
 def add_detection_options(parser: argparse.ArgumentParser) -> None:
     add, share = parser.add_argument_group("detection").add_argument, number(float, least=0, most=1)
     add("--min-score", type=share, default=0.25, help="the lowest score that is stored (default 0.25)")
-    add("--nms", choices=["scale", "greedy"], help="default: the model's own, which for street is scale")
+    add("--nms", choices=["scale", "greedy", "cluster"], help="default: the model's own, which for street is scale")
     add("--nms-iou", type=share, metavar="IOU", help="boxes that overlap by more are rivals")
     add("--nms-lambda", type=share, metavar="SHARE", help="how much lower a larger box may score and still win")
     add("--device", choices=["auto", "cpu", "cuda"], default="auto")

@@ -1,5 +1,6 @@
 """Training examples, and the Parquet shards that carry them to a machine with no video libraries."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,16 @@ class Example:
     source: str  # the video or image set, which is never split between training and validation
     image: bytes  # an image file
     labels: Labels  # in that image's pixels, all on frame 0
+
+
+def digest_of(examples: Sequence[Example]) -> str:
+    digest = hashlib.sha256()
+    for example in examples:
+        labels = example.labels
+        digest.update(
+            b"".join([example.image, labels.boxes.tobytes(), labels.classes.tobytes(), labels.ignore.tobytes()])
+        )
+    return digest.hexdigest()[:12]
 
 
 def write_shards(examples: Sequence[Example], folder: Path) -> None:

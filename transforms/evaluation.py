@@ -37,9 +37,8 @@ def evaluate_chunk(footage: Footage, detector: Detector, nms: Nms, min_score: fl
         before, clock = clock, time.perf_counter()
         seconds[stage] += clock - before
 
-    for batch in _batches(footage.pictures(footage.frames.tolist(), detector.fit), detector.batch_size):
+    for batch, pixels in batches(footage.pictures(footage.frames.tolist(), detector.fit), detector.batch_size):
         lap("decode")
-        pixels = np.stack([picture.pixels for picture in batch])
         proposals = detector.detect(pixels, nms.candidate_floor(floor))
         lap("detect")
         for picture, proposed in zip(batch, proposals, strict=True):
@@ -54,7 +53,7 @@ def evaluate_chunk(footage: Footage, detector: Detector, nms: Nms, min_score: fl
     return part, Work(len(frames), 0.0, seconds)
 
 
-def _batches(pictures: Iterator[Picture], size: int) -> Iterator[Sequence[Picture]]:
+def batches(pictures: Iterator[Picture], size: int) -> Iterator[tuple[Sequence[Picture], np.ndarray]]:
     for _, alike in groupby(pictures, lambda picture: picture.pixels.shape):
         while batch := list(islice(alike, size)):
-            yield batch
+            yield batch, np.stack([picture.pixels for picture in batch])

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from streetgrid.models.arguments import Parser
-from streetgrid.models.training.command import add_training_options, check_output, train_from_options
+from streetgrid.models.training.command import add_training_options, check_options, check_output, train_from_options
 from streetgrid.schemas.errors import StreetgridError, UsageError
 from streetgrid.schemas.examples import Example, read_shards
 
@@ -22,10 +22,13 @@ def main() -> None:
     parser = Parser(prog="python -m streetgrid.models.training", description=__doc__)
     parser.add_argument("shards", type=Path, metavar="SHARDS")
     parser.add_argument("--validate", type=Path, metavar="SHARDS", help="validate on these, and hold nothing out")
+    parser.add_argument("--negatives", type=Path, metavar="SHARDS", help="background for acf, dpm and window-cnn")
     add_training_options(parser)
     options = parser.parse_args()
     check_output(options.output)
-    train_from_options(read(options.shards), read(options.validate) if options.validate else [], options)
+    check_options(options)
+    validation, negatives = (read(folder) if folder else [] for folder in (options.validate, options.negatives))
+    train_from_options(read(options.shards), validation, negatives, options)
 
 
 if __name__ == "__main__":

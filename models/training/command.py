@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from streetgrid.models.arguments import number
+from streetgrid.models.catalog import PEOPLE
 from streetgrid.models.devices import choose_device
-from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget, default_recipe
+from streetgrid.models.extras import require_torch
+from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget, default_recipe, starting_record
 from streetgrid.models.training.split import hold_out
 from streetgrid.models.training.teacher import label_with_teacher
 from streetgrid.schemas.errors import UsageError
@@ -25,7 +27,7 @@ log = logging.getLogger(__name__)
 def add_training_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--output", required=True, type=local_folder, metavar="MODEL", help="the folder for the model")
-    add("--model", default="street", help="where to start: street (the default), grid-N, or a trained model's folder")
+    add("--model", default="street", help="street (default), grid-N, a trained folder, acf, dpm, window-cnn")
     add("--backbone", metavar="NAME", help="start anew on this timm backbone, or on a trained model's")
     add("--teacher", metavar="NAME", help="a model that labels the classes which a label set lacks")
     add("--minutes", type=number(float, above=0), help=f"the time budget (default {DEFAULT_MINUTES}, unless --steps)")
@@ -55,20 +57,48 @@ def check_output(folder: Path, own: str | None = None) -> None:
         raise UsageError(f"{folder} is not empty; choose a new folder for --output")
 
 
-def train_from_options(examples: Sequence[Example], validation: Sequence[Example], options: argparse.Namespace) -> None:
-    from streetgrid.models.training.loop import train
+def check_options(options: argparse.Namespace) -> None:
+    """Quick, so that it can go before the minutes that reading the labels may take."""
+    if options.model not in ("acf", "dpm"):
+        require_torch("streetgrid train")
+    is_people = options.model in PEOPLE
+    for name in ("backbone", "teacher", "batch_size", "rate") if is_people else ("negatives",):
+        if getattr(options, name):
+            raise UsageError(f"--{name.replace('_', '-')} does not apply to the model {options.model}")
+    if not is_people:
+        starting_record(options.model, options.backbone)
+    choose_device(options.device, supports_cuda=not is_people)
 
-    device = choose_device(options.device)
-    recipe = default_recipe(options.model, options.backbone, device, options.seed, options.batch_size)
-    recipe = recipe.starting_at(options.rate) if options.rate else recipe
-    budget = Budget(options.minutes or (None if options.steps else DEFAULT_MINUTES), options.steps)
+
+def train_from_options(
+    examples: Sequence[Example],
+    validation: Sequence[Example],
+    negatives: Sequence[Example],
+    options: argparse.Namespace,
+) -> None:
     if not validation:
         examples, validation = hold_out(examples, options.holdout, options.seed)
         if validation:
             log.info("Held out for validation: %s", ", ".join(sorted({example.source for example in validation})))
         elif options.holdout:
             log.info("One video or image set can't be split, so there is no validation; add another, or --validate")
+    if options.model in PEOPLE:
+        from streetgrid.models.people.training import train_people
+
+        budget = Budget(options.minutes, options.steps)
+        train_people(options.model, examples, negatives, validation, budget, options.seed, options.output)
+    else:
+        _train_network(examples, validation, options)
+    log.info("The model is ready: streetgrid run VIDEOS --output out --model %s", options.output)
+
+
+def _train_network(examples: Sequence[Example], validation: Sequence[Example], options: argparse.Namespace) -> None:
+    from streetgrid.models.training.loop import train
+
+    device = choose_device(options.device)
+    recipe = default_recipe(options.model, options.backbone, device, options.seed, options.batch_size)
+    recipe = recipe.starting_at(options.rate) if options.rate else recipe
+    budget = Budget(options.minutes or (None if options.steps else DEFAULT_MINUTES), options.steps)
     if options.teacher:
         examples = label_with_teacher(examples, options.teacher, device)
     train(examples, validation, recipe, budget, device, options.output)
-    log.info("The model is ready: streetgrid run VIDEOS --output out --model %s", options.output)

@@ -27,21 +27,23 @@ def save_model(network: Network, record: ModelRecord, folder: Path) -> None:
 def to_onnx(network: Network) -> bytes:
     """A graph from one uint8 frame, of any size that is a multiple of `STRIDE`, to boxes and scores."""
     rows, columns = (torch.export.Dim(name, min=2, max=512) for name in ("rows", "columns"))
+    frame = torch.zeros(1, 9 * STRIDE, 11 * STRIDE, 3, dtype=torch.uint8)
+    sides = {"frames": {1: STRIDE * rows, 2: STRIDE * columns}}
+    model = export_graph(fold_batch_norms(network), frame, sides, ["boxes", "scores"])
+    _halve_kernels(model.graph)
+    return model.SerializeToString()
+
+
+def export_graph(network: torch.nn.Module, example: torch.Tensor, sides: dict, outputs: list[str]) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            fold_batch_norms(network),
-            (torch.zeros(1, 9 * STRIDE, 11 * STRIDE, 3, dtype=torch.uint8),),
-            output_names=["boxes", "scores"],
-            dynamic_shapes={"frames": {1: STRIDE * rows, 2: STRIDE * columns}},
-            opset_version=18,
-            verbose=False,
+            network, (example,), output_names=outputs, dynamic_shapes=sides, opset_version=18, verbose=False
         )
     assert program is not None
     model = program.model_proto
     _drop_provenance(model.graph)
-    _halve_kernels(model.graph)
-    return model.SerializeToString()
+    return model
 
 
 def _drop_provenance(graph: onnx.GraphProto) -> None:

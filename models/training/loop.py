@@ -1,6 +1,5 @@
 """The training loop that `street` and the grids share."""
 
-import hashlib
 import itertools
 import logging
 import time
@@ -27,7 +26,7 @@ from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget, Recipe, s
 from streetgrid.models.training.state import TrainingState
 from streetgrid.models.training.validate import ap50_by_class
 from streetgrid.schemas.errors import StreetgridError, UsageError
-from streetgrid.schemas.examples import Example
+from streetgrid.schemas.examples import Example, digest_of
 
 PLOT_FILE = "training.png"
 CHECKPOINT_EVERY_S = 20.0
@@ -49,7 +48,7 @@ def train(
         raise UsageError("the training set holds no box of any of the six classes")
     torch.manual_seed(recipe.seed)
     record = starting_record(recipe.model, recipe.backbone)
-    checkpoint, identity = output / CHECKPOINT_FILE, asdict(recipe) | {"data": _digest(examples)}
+    checkpoint, identity = output / CHECKPOINT_FILE, asdict(recipe) | {"data": digest_of(examples)}
     resumes = checkpoint.exists()
     state = TrainingState(_starting_network(recipe, record, resumes), recipe, device)
     if resumes:
@@ -137,13 +136,3 @@ def _log_progress(state: TrainingState, progress: float) -> None:
 def _pathless(name: str | None) -> str | None:
     """A model's record is shared with it, so it names no folder of this machine."""
     return Path(name).name if name and is_trained(name) else name
-
-
-def _digest(examples: Sequence[Example]) -> str:
-    digest = hashlib.sha256()
-    for example in examples:
-        labels = example.labels
-        digest.update(
-            b"".join([example.image, labels.boxes.tobytes(), labels.classes.tobytes(), labels.ignore.tobytes()])
-        )
-    return digest.hexdigest()[:12]

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from streetgrid.models.catalog import GRID_FITS, SHIPPED, is_trained, open_trained
 from streetgrid.models.nms import Nms
@@ -59,7 +58,7 @@ def starting_record(model: str, backbone: str | None) -> ModelRecord:
         return open_trained(model).record
     if model not in SHIPPED:
         raise UsageError(f"--backbone starts a new model, so --model must be street or grid-N, not '{model}'")
-    architecture: Literal["street", "grid"] = "street" if model == "street" else "grid"
+    architecture = "street" if model == "street" else "grid"
     record = ModelRecord(architecture, backbone, GRID_FITS.get(model, STREET_FIT), Nms())
     if is_trained(backbone):  # whose history becomes this model's
         donor = open_trained(backbone).record

@@ -4,14 +4,13 @@ import argparse
 import logging
 from collections.abc import Sequence
 
-from streetgrid.models.devices import choose_device
-from streetgrid.models.extras import require_torch
-from streetgrid.models.training.command import add_training_options, check_output, train_from_options
-from streetgrid.models.training.recipe import starting_record
+from streetgrid.models.training.command import add_training_options, check_options, check_output, train_from_options
 from streetgrid.pipeline import options as shared
 from streetgrid.schemas.examples import Example, write_shards
 from streetgrid.transforms.labels.sets import LabelOptions
 from streetgrid.transforms.pictures import find_footage, notes_on, training_examples
+
+NEGATIVES_HELP = "for acf, dpm and window-cnn: take the background from these sets, and only people from LABELS"
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +19,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("labels", type=shared.location, nargs="+", metavar="LABELS", help="label files, or folders that hold some")
     add("--validate", type=shared.location, action="append", default=[], metavar="LABELS", help="and hold nothing out")
+    add("--negatives", type=shared.location, nargs="+", default=[], metavar="LABELS", help=NEGATIVES_HELP)
     add("--pack", action="store_true", help="only write the examples as shards, to train on another machine")
     add_training_options(parser)
     shared.add_label_options(parser, images=True)
@@ -27,10 +27,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     check_output(options.output)
-    if not options.pack:  # before the minutes that reading can take
-        require_torch("streetgrid train")
-        starting_record(options.model, options.backbone)
-        choose_device(options.device)
+    if not options.pack:
+        check_options(options)
     examples = read_examples(options.labels, shared.label_options(options))
     if options.pack:
         write_shards(examples, options.output)
@@ -38,7 +36,8 @@ def main(options: argparse.Namespace) -> int:
             "Train on these %d images with: python -m streetgrid.models.training %s", len(examples), options.output
         )
     else:
-        train_from_options(examples, read_examples(options.validate, shared.label_options(options)), options)
+        others = (read_examples(each, shared.label_options(options)) for each in (options.validate, options.negatives))
+        train_from_options(examples, next(others), next(others), options)
     return 0
 
 

@@ -17,7 +17,7 @@ from streetgrid.pipeline.report.wording import length
 from streetgrid.schemas.classes import CLASSES, COLOURS
 from streetgrid.transforms.metrics.scores import FALSE_POSITIVE_RATES, ClassScore
 
-_STYLE = {
+STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "streetgrid",
     "font.family": "sans-serif",
@@ -34,7 +34,7 @@ _SQUARE, _WIDE = (4.6, 3.3), (4.6, 2.0)
 
 def _chart(size: tuple[float, float], draw: Callable[[Axes], object], left: float = 0.6, bottom: float = 0.5) -> str:
     """A data URL. Margins are in inches: working them out would draw each chart twice."""
-    with rc_context(_STYLE):  # type: ignore[arg-type]
+    with rc_context(STYLE):  # type: ignore[arg-type]
         figure = Figure(size)
         draw(
             figure.add_axes(

@@ -37,7 +37,7 @@ def closing_counts(counts: Json, output: str) -> str:
             [name, *map("{:,}".format, each["counts"].values())]
             for name, each in zip(names, counts["lines"], strict=True)
         ]
-        lines += _table([["crossings", *CLASSES], *rows[:LINES_SHOWN]])
+        lines += table([["crossings", *CLASSES], *rows[:LINES_SHOWN]])
         lines += [f"  and {len(rows) - LINES_SHOWN} more"] * (len(rows) > LINES_SHOWN)
     else:
         lines.append("No camera has a line to count at: add one to a cameras file, and give it as --cameras")
@@ -74,7 +74,7 @@ def _run(report: Json) -> Iterator[str]:
         for row, scores in zip(rows[1:], accuracy["classes"].values(), strict=True):
             row += [f"{scores['labels']:,}", percent(scores["ap50"]), percent(scores["ap50_95"])]
         rows.append(["mean", "", "", percent(accuracy["map50"]), percent(accuracy["map50_95"])])
-    yield from _table(rows)
+    yield from table(rows)
 
 
 def _comparison(report: Json) -> Iterator[str]:
@@ -84,10 +84,10 @@ def _comparison(report: Json) -> Iterator[str]:
         accuracy = each["accuracy"]
         shares = [*(scores["ap50"] for scores in accuracy["classes"].values()), accuracy["map50"], accuracy["map50_95"]]
         rows.append([model, *map(percent, shares), f"{each['throughput']['fps']:.1f}"])
-    yield from _table(rows)
+    yield from table(rows)
 
 
-def _table(rows: list[list[str]]) -> Iterator[str]:
+def table(rows: list[list[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield ""
     for name, *cells in rows:

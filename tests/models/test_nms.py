@@ -80,3 +80,28 @@ def test_a_higher_threshold_only_cuts_the_result_short(found, rule):
 def test_worked_examples(rival, score, survivor):
     kept = Nms("scale", 0.6, 0.15)(Detections.of([[0, 0, 10, 10], rival], [0.8, score], [3, 3]), 0.75)
     assert as_rows(kept) == [(survivor, pytest.approx(0.8), 3)]
+
+
+def test_a_cluster_is_the_mean_of_its_boxes_weighted_by_score_and_area():
+    """The weights are 0.9 x 100 and 0.6 x 200. The third box scores too low to join, and the fourth is a car."""
+    boxes = [[0, 0, 10, 10], [0, 0, 10, 20], [0, 0, 12, 12], [0, 0, 10, 12], [50, 0, 60, 10]]
+    found = Nms("cluster", 0.2)(Detections.of(boxes, [0.9, 0.6, 0.4, 0.8, 0.3], [0, 0, 0, 3, 0]), 0.25)
+    np.testing.assert_allclose(found.boxes, [[0, 0, 10, (90 * 10 + 120 * 20) / 210], boxes[3], boxes[4]], rtol=1e-6)
+    np.testing.assert_allclose(found.scores, [0.9, 0.8, 0.3])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_clustering_equals_a_plain_loop_at_any_threshold(seed):
+    rng, nms = np.random.default_rng(seed), Nms("cluster", 0.3)
+    corners, min_score = rng.uniform(0, 40, (40, 2)), rng.random()
+    found = Detections.of(
+        np.hstack([corners, corners + rng.uniform(10, 30, (40, 2))]), rng.random(40), rng.integers(2, size=40)
+    )
+    left, expected = sorted(range(40), key=lambda row: -found.scores[row]), []
+    while left and found.scores[best := left[0]] >= min_score:
+        cluster = [r for r in left if found.classes[r] == found.classes[best] and iou(*found.boxes[[r, best]]) > 0.3]
+        members = found[np.array([row for row in cluster if found.scores[row] >= found.scores[best] / 2])]
+        expected.append(np.average(members.boxes, 0, members.scores * area(members.boxes)))
+        left = [row for row in left if row not in cluster]
+    admitted = found[found.scores >= nms.candidate_floor(min_score)]
+    np.testing.assert_allclose(nms(admitted, min_score).boxes, np.reshape(expected, (-1, 4)), rtol=1e-5)

@@ -165,7 +165,8 @@ def test_what_cannot_be_counted(run, count, videos, out, capsys, refusal):
 def test_counts_on_real_footage(count, tmp_path):
     true, counted = 0, Counter()
     for video in sorted((DATA / "val/video").rglob("*.mp4")):
-        assert streetgrid("run", video, "--output", out := tmp_path / video.stem) == 0
+        out = tmp_path / video.stem
+        assert streetgrid("run", video, "--output", out) == 0
         (size,) = rows(out, "videos", "width, height")
         labelled = read_tracks(video, size)
         lines = lines_across(size, of_people := labelled[0].label == "person")

@@ -38,7 +38,8 @@ def test_every_detection_is_blurred_unless_told(analysed, tmp_path, suffix):
     replace_detections(analysed, [Box(0, 0, "person", (30, 25, 150, 58))])  # on noise, and too brief for a track
 
     def grain(*options):
-        assert streetgrid("render", analysed, "--output", target := tmp_path / f"a{suffix}", *options) == 0
+        target = tmp_path / f"a{suffix}"
+        assert streetgrid("render", analysed, "--output", target, *options) == 0
         with av.open(target) as container:
             picture = next(container.decode(video=0)).to_ndarray(width=160, height=96, format="gray")
         return picture[30:45, 78:96].std()

@@ -1,4 +1,4 @@
-"""Labelled tracks as the truth for counts, and outputs whose detections are given. benchmarks/counting.py uses it too."""
+"""Labelled tracks as the truth for counts, and outputs whose detections are given. A benchmark uses it too."""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple

@@ -15,7 +15,7 @@ from apache_beam.utils.subprocess_server import JavaJarServer
 from streetgrid.schemas.errors import StreetgridError, UsageError
 
 FLINK_VERSION = "1.20"
-LOCK, PATCH = Path(__file__).with_name("jars.lock"), Path(__file__).with_name("Loopback.java")
+LOCK, PATCH = Path(__file__).with_name("jars.lock"), Path(__file__).with_name("Patch.java")
 # Flink's serialisers reach into the JDK.
 _OPENED = "lang net io nio text time util util.concurrent util.concurrent.atomic util.concurrent.locks"
 
@@ -48,7 +48,7 @@ def fetch_jars() -> list[Path]:
             jars = [Path(path) for path in pool.map(store.fetch, store.registry)]
     except (OSError, ValueError) as error:
         raise StreetgridError(f"cannot download Flink: {error}; STREETGRID_MAVEN_URL may name a mirror") from error
-    return [_loopback_patch(jars, store.abspath), *jars]
+    return [_patch(jars, store.abspath), *jars]
 
 
 def not_in_flink(jars: list[Path]) -> list[Path]:
@@ -56,8 +56,8 @@ def not_in_flink(jars: list[Path]) -> list[Path]:
     return [jar for jar in jars if not jar.name.startswith(("flink-", "slf4j-", "janino", "commons-compiler"))]
 
 
-def _loopback_patch(jars: list[Path], cache: Path) -> Path:
-    patch = cache / f"loopback-{hashlib.sha256(LOCK.read_bytes() + PATCH.read_bytes()).hexdigest()[:12]}.jar"
+def _patch(jars: list[Path], cache: Path) -> Path:
+    patch = cache / f"patch-{hashlib.sha256(LOCK.read_bytes() + PATCH.read_bytes()).hexdigest()[:12]}.jar"
     if not patch.exists():
         with tempfile.TemporaryDirectory(dir=cache) as folder:
             # Janino compiles it, so a Java runtime with no compiler will do.

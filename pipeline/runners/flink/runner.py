@@ -16,13 +16,6 @@ from streetgrid.pipeline.runners.flink.pool import DEFAULT_PORT
 from streetgrid.pipeline.runners.flink.services import HOST, Services, free_port, is_listening
 from streetgrid.schemas.errors import StreetgridError, UsageError
 
-# A long job may lose any number of machines, but an error that recurs ends it.
-RESTARTS = """
-restart-strategy.type: failure-rate
-restart-strategy.failure-rate.max-failures-per-interval: 8
-restart-strategy.failure-rate.failure-rate-interval: 30 min
-restart-strategy.failure-rate.delay: 3 s
-"""
 KEEP_WORKERS_MS = 10_000  # else each stage would start Python anew
 LONGEST_JOB_S = 90 * 86_400  # Beam gives up on a job's status after its timeout
 
@@ -93,24 +86,10 @@ class FlinkRunner(Runner):
             "files_to_stage": list(map(str, not_in_flink(jars) if self._master else jars[:1])),
             "environment_cache_millis": KEEP_WORKERS_MS,
         }
-        # Beam's own options for retries have no effect on a batch job.
-        (settings := services.folder / "job").mkdir()
-        (settings / "config.yaml").write_text(RESTARTS)
         server = [*java_command(jars, "-Xmx1g"), "org.apache.beam.runners.flink.FlinkJobServerDriver"]
         ports = ["--job-port", str(port), "--artifact-port", "0", "--expansion-port", "-1"]
-        services.start(
-            "job server",
-            [
-                *server,
-                *ports,
-                "--flink-master",
-                master,
-                "--artifacts-dir",
-                str(services.folder),
-                "--flink-conf-dir",
-                str(settings),
-            ],
-        )
+        places = ["--flink-master", master, "--artifacts-dir", str(services.folder)]
+        services.start("job server", [*server, *ports, *places])
         services.wait_until(lambda: is_listening(port), "Beam's job server")
         log.info("Submitting to Flink at %s, with a parallelism of %d", master, self.workers)
         return f"{HOST}:{port}"

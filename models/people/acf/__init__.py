@@ -1,0 +1,1 @@
+"""Aggregate Channel Features (Dollár et al. 2014)."""

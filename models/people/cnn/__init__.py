@@ -1,0 +1,1 @@
+"""The small sliding-window CNN of Tabor et al."""

@@ -1,0 +1,1 @@
+"""The deformable part model (Felzenszwalb et al. 2010)."""
