@@ -1,7 +1,7 @@
 """Scoring several NMS rules on one pass of a detector."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from streetgrid.models.curves import ranked
 from streetgrid.models.detector import AP_FLOOR, Detector
@@ -9,6 +9,7 @@ from streetgrid.models.matching import Matches, match
 from streetgrid.models.nms import Nms
 from streetgrid.schemas.boxes import FrameDetections
 from streetgrid.transforms.evaluation import batches
+from streetgrid.transforms.monitor import Monitor
 from streetgrid.transforms.pictures import Footage
 
 
@@ -16,7 +17,7 @@ def match_under_rules(
     detector: Detector,
     rules: Sequence[Nms],
     chosen: Iterable[tuple[Footage, Sequence[int]]],
-    on_frames: Callable[[int], object] = lambda _: None,
+    monitor: Monitor | None = None,
 ) -> dict[Nms, dict[str, Matches]]:
     """Each rule's ranked verdicts by class, on the chosen frames of some footage."""
     parts: dict[Nms, dict[str, list[Matches]]] = {rule: defaultdict(list) for rule in rules}
@@ -29,5 +30,6 @@ def match_under_rules(
                     found = FrameDetections.stack([frame], [rule(proposed, AP_FLOOR)])
                     for label, matches in match(found, footage.labels(frame, size)).items():
                         parts[rule][label].append(matches)
-            on_frames(len(pictures))
+            if monitor:
+                monitor.add(frames=len(pictures))
     return {rule: {label: ranked(Matches.join(each)) for label, each in parts[rule].items()} for rule in rules}

@@ -22,7 +22,8 @@ MOST_PEOPLE, MOST_SCANNED = 2000, 700  # they bound the time of a round
 FREE_BELOW = 0.15  # the share of a window that people may cover, for it to be background
 PART_OVERLAP = 0.25  # a window on a person, with less IoU than this, shows only a limb: a negative too
 Sample = tuple[np.ndarray, np.ndarray]  # a picture, and a box in it
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 def in_threads(work: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:

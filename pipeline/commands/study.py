@@ -56,7 +56,7 @@ def main(options: argparse.Namespace) -> int:
         detector = model.load(choose_device(options.device, model.supports_cuda), count_cores())
         monitor.add(frames_planned=sum(len(frames) for _, frames in chosen))
         with showing_progress(monitor):
-            results = match_under_rules(detector, rules, chosen, lambda count, add=monitor.add: add(frames=count))
+            results = match_under_rules(detector, rules, chosen, monitor)
         if "person" not in results[model.nms] or not results[model.nms]["person"].objects.any():
             raise UsageError(f"the labels {footage[0].found.origin} hold no person")
         entries += [Entry(name, rule, rule == model.nms, results[rule]["person"]) for rule in rules]

@@ -4,7 +4,7 @@ import itertools
 import math
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
 import duckdb
@@ -64,7 +64,7 @@ def _listed(problems: Sequence[Problem]) -> Json:
     return {"total": len(problems), "first": [asdict(problem) for problem in in_turn[:PROBLEMS_LISTED]]}
 
 
-def _over_all_time(values: dict[tuple, float] | Counter[tuple]) -> Counter[tuple]:
+def _over_all_time(values: Mapping[tuple, float]) -> Counter[tuple]:
     sums: Counter[tuple] = Counter()
     for key, value in values.items():
         sums[key[:-1]] += value  # type: ignore[assignment]
@@ -75,9 +75,8 @@ def _figures(job: CountJob, cameras: Sequence[Totals]) -> Json:
     lines, movements, zones = [], [], []
     for totals in cameras:
         camera, covered_s = job.camera(totals.camera), sum(totals.coverage_s.values())
-        crossed, moved, visits, dwell_s = map(
-            _over_all_time, (totals.crossings, totals.movements, totals.visits, totals.dwell_s)
-        )
+        crossed, moved = _over_all_time(totals.crossings), _over_all_time(totals.movements)
+        visits, dwell_s = _over_all_time(totals.visits), _over_all_time(totals.dwell_s)
         for line, direction in itertools.product(camera.lines, DIRECTIONS):
             counts = {label: crossed[line, direction, label] for label in CLASSES}
             lines.append({"camera": camera.name, "line": line, "direction": direction, "counts": counts})

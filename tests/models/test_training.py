@@ -12,6 +12,8 @@ from streetgrid.models.training import loop
 from streetgrid.models.training.adaptation import only_present_classes
 from streetgrid.models.training.augment import compose
 from streetgrid.models.training.batches import to_targets
+from streetgrid.models.training.crowds import Cutouts, add_crowds
+from streetgrid.models.training.muon import Muon
 from streetgrid.models.training.recipe import Budget, default_recipe
 from streetgrid.models.training.split import hold_out
 from streetgrid.models.training.state import TrainingState
@@ -110,3 +112,28 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     torch.testing.assert_close(*kept, rtol=0, atol=0)
     start = open_trained("street").network().state_dict()
     assert not torch.equal(start["box_heads.0.1.weight"], kept[0]["box_heads.0.1.weight"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_pasted_objects_get_their_boxes(seed):
+    source = np.full((200, 200, 3), 120, np.uint8)
+    source[20:140, 20:60], source[150:195, 80:170] = (230, 30, 30), (30, 30, 230)
+    labels = Labels.of([0, 0], [[20, 20, 60, 140], [80, 150, 170, 195]], [PERSON, CAR], [False, False])
+    cutouts = Cutouts([Example("a", b"", labels)], lambda _: source)
+    image, crowded = add_crowds(
+        (np.pad(source, ((0, 120), (0, 120), (0, 0)), "edge"), labels), cutouts, np.random.default_rng(seed)
+    )
+    assert len(crowded) > len(labels)
+    np.testing.assert_array_equal(crowded.boxes[:2], labels.boxes)  # however much is hidden
+    for index, channel in ((PERSON, 0), (CAR, 2)):
+        outside = image[..., channel].astype(int) - image[..., 1] > 50
+        for x1, y1, x2, y2 in crowded.boxes[crowded.classes == index].astype(int):
+            outside[y1:y2, x1:x2] = False
+        assert not outside.any()
+
+
+def test_muon_steps_alike_in_every_direction():
+    kernel = torch.zeros(16, 16, 1, 1, requires_grad=True)
+    kernel.grad = torch.diag(torch.logspace(0, 1.5, 16)).view(16, 16, 1, 1)
+    Muon([{"params": [kernel], "lr": 1.0, "weight_decay": 0}], has_bfloat16=False).step()
+    assert -kernel.detach()[..., 0, 0].diag() == pytest.approx([0.2 * 4] * 16, rel=0.35)

@@ -41,6 +41,6 @@ def fast_pyramid(image: np.ndarray, window: Window) -> Iterator[tuple[np.ndarray
     computed = [channels(resize(image, size)) for size, _ in levels[::LEVELS_PER_OCTAVE]]
     for level, ((width, height), scale) in enumerate(levels):
         octave = min((level + LEVELS_PER_OCTAVE // 2 - 1) // LEVELS_PER_OCTAVE, len(computed) - 1)
-        found = cv2.resize(computed[octave], (width // CELL, height // CELL))
+        found: np.ndarray = cv2.resize(computed[octave], (width // CELL, height // CELL))
         found[..., COLOURS:] *= 2 ** (GRADIENT_EXPONENT * (level / LEVELS_PER_OCTAVE - octave))
         yield found, scale

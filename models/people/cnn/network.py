@@ -13,7 +13,7 @@ class WindowNetwork(nn.Module):
         self.layers = nn.ModuleList(nn.Conv2d(given, *layer) for given, layer in zip(inputs, LAYERS, strict=False))
         self.classes = nn.Conv2d(inputs[-1], 2, 1)
         for layer in (*self.layers, self.classes):
-            nn.init.kaiming_normal_(layer.weight)  # type: ignore[arg-type]
+            nn.init.kaiming_normal_(layer.weight)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """(batch, rows, columns): the softmax's log-odds of a person, for a window every 4 pixels.

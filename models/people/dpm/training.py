@@ -86,7 +86,7 @@ def _first_parts(root: np.ndarray) -> Weights:
     return {
         "parts": parts,
         "anchors": np.array(anchors, np.int32),
-        "costs": np.tile(np.float32(FIRST_COSTS), (PARTS, 1)),
+        "costs": np.array([FIRST_COSTS] * PARTS, np.float32),
     }
 
 
