@@ -96,17 +96,19 @@ bench-people: $(VENV)/.has-base
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/people.py "$$DATA"
 
 ## make weights DATA=dir        trains the shipped models anew, on the label sets in dir; resumes
-weights: build/weights/street/model.json build/weights/grid/model.json
-	for name in street grid; do \
-	  cp $(addprefix build/weights/$$name/,model.json model.onnx weights.safetensors) models/weights/$$name/; \
-	done
+SHIPPED := street grid acf dpm window-cnn
+weights: $(SHIPPED:%=build/weights/%/model.json)
+	rm -f build/weights/*/training.png
+	cp -r build/weights/* models/weights/
 	rm -r build/weights
 
-TRAIN = $(call require,DATA,weights,data/train)$(BIN)/streetgrid train "$$DATA" --output $(@D) --holdout 0
+TRAIN = $(call require,DATA,weights,data/train)$(BIN)/streetgrid train --output $(@D) --holdout 0
 build/weights/street/model.json: | $(VENV)/.has-torch
-	$(TRAIN) --backbone timm/mobilenetv4_conv_small.e2400_r224_in1k --steps 6500 $(ARGS)
+	$(TRAIN) "$$DATA" --backbone timm/mobilenetv4_conv_small.e2400_r224_in1k --steps 12000 $(ARGS)
 build/weights/grid/model.json: build/weights/street/model.json
-	$(TRAIN) --model grid-13 --backbone $(<D) --steps 1495 $(ARGS)
+	$(TRAIN) "$$DATA" --model grid-13 --backbone $(<D) --steps 1495 $(ARGS)
+build/weights/%/model.json: | $(VENV)/.has-torch
+	$(TRAIN) "$$DATA/inria" --negatives "$$DATA/background" "$$DATA/coco" --model $* $(ARGS)
 
 # Needs Maven. Run it when the pin of Beam moves.
 flink-lock:

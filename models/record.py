@@ -22,6 +22,8 @@ class ModelRecord:
     training: list[dict[str, Any]] = field(default_factory=list)
     """Each run that shaped the weights, oldest first: its recipe, its sources and the accuracy it measured."""
     licence: str = "As the terms of the backbone and of the training sources allow."
+    inherits_pyramid: bool = False
+    """Whether a grid reads the feature pyramid of the `street` that it was trained on, not only its backbone."""
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, "classes": CLASSES, **asdict(self)}, indent=2) + "\n"

@@ -130,6 +130,7 @@ class Network(nn.Module):
     """Calling a network gives (batch, n, 4) boxes in input pixels and (batch, n, classes) scores."""
 
     backbone: Backbone
+    pyramid: nn.Module
 
     def loss(self, frames: Tensor, targets: Targets) -> Tensor:
         raise NotImplementedError

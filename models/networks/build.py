@@ -12,7 +12,7 @@ from streetgrid.schemas.errors import UsageError
 
 def new_network(record: ModelRecord, pretrained: bool) -> Network:
     backbone = Backbone(record.backbone, pretrained)
-    return Street(backbone) if record.architecture == "street" else Grid(backbone)
+    return Street(backbone) if record.architecture == "street" else Grid(backbone, record.inherits_pyramid)
 
 
 def load_network(record: ModelRecord, weights: bytes, origin: str) -> Network:

@@ -14,6 +14,7 @@ from streetgrid.models.networks.base import (
     corners,
     iou_and_union,
 )
+from streetgrid.models.networks.street import WIDTHS, Pyramid
 from streetgrid.schemas.classes import CLASSES
 from streetgrid.schemas.fit import STRIDE
 
@@ -29,10 +30,11 @@ HARD_EXAMPLES = 64  # empty anchors that add loss, per image
 class Grid(Network):
     """Fully convolutional: a square input of N x `STRIDE` pixels gives an N x N grid."""
 
-    def __init__(self, backbone: Backbone) -> None:
+    def __init__(self, backbone: Backbone, with_pyramid: bool = False) -> None:
         super().__init__()
         self.backbone = backbone
-        fine, middle, coarse = backbone.widths
+        self.pyramid = Pyramid(backbone.widths) if with_pyramid else nn.Identity()
+        fine, middle, coarse = WIDTHS if with_pyramid else backbone.widths
         self.from_fine = conv(fine, middle, 3, stride=2)
         self.from_middle = conv(2 * middle, WIDTH, 3, stride=2)
         last = nn.Conv2d(WIDTH, OUTPUTS, 1)
@@ -44,7 +46,7 @@ class Grid(Network):
 
     def predict(self, frames: Tensor) -> Tensor:
         """(batch, N, N, 36): class logits, then x, y, width, height and confidence for each anchor."""
-        fine, middle, coarse = self.backbone(frames)
+        fine, middle, coarse = self.pyramid(self.backbone(frames))
         detail = self.from_middle(torch.cat([self.from_fine(fine), middle], dim=1))
         return self.head(torch.cat([detail, coarse], dim=1)).permute(0, 2, 3, 1).float()
 
@@ -118,11 +120,14 @@ def grid_loss(output: Tensor, targets: Targets) -> Tensor:
     centre, size = centres[image, cell, anchor], sizes[image, cell, anchor]
     overlap = iou_and_union(corners(centre, size), truth)[0]
     wanted = F.one_hot(targets.classes.clamp(min=0), len(CLASSES))
+    # The softmax passes its gradient straight through. Its own vanishes for a rare class, which then never recovers.
+    logits = output.flatten(1, 2)[image, cell, : len(CLASSES)]
+    chances = classes.detach()[image, cell] + (logits - logits.detach())
     object_loss = (
         (centre - true_centres).square().sum(-1)
         + (size.sqrt() - true_sizes.sqrt()).square().sum(-1)
         + IOU_WEIGHT * overlap.clamp(min=LEAST_IOU).log().square()
-        + CLASS_WEIGHT * (classes[image, cell] - wanted).square().sum(-1)
+        + CLASS_WEIGHT * (chances - wanted).square().sum(-1)
         + (confidence[image, cell, anchor] - overlap.detach()).square()
     )
 

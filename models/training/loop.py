@@ -90,8 +90,10 @@ def _starting_network(recipe: Recipe, record: ModelRecord, resumes: bool) -> Net
         return open_trained(recipe.model).network()
     if not is_trained(recipe.backbone):
         return new_network(record, pretrained=not resumes)
-    network = new_network(record, pretrained=False)
-    network.backbone.load_state_dict(open_trained(recipe.backbone).network().backbone.state_dict())
+    network, donor = new_network(record, pretrained=False), open_trained(recipe.backbone).network()
+    network.backbone.load_state_dict(donor.backbone.state_dict())
+    if record.inherits_pyramid:
+        network.pyramid.load_state_dict(donor.pyramid.state_dict())
     return network
 
 

@@ -30,6 +30,7 @@ class Recipe:
     crowds: float = 0.45  # the share of images that get cut-out objects pasted in
     degrade: float = 0.85  # the share of images whose colour and quality change
     frozen_stem: bool = False
+    frozen_pyramid: bool = False
     frozen_norms: bool = False  # batch norms keep their statistics
     start_share: float = 0.0  # of the starting weights, blended into the result
 
@@ -62,7 +63,8 @@ def starting_record(model: str, backbone: str | None) -> ModelRecord:
     record = ModelRecord(architecture, backbone, GRID_FITS.get(model, STREET_FIT), Nms())
     if is_trained(backbone):  # whose history becomes this model's
         donor = open_trained(backbone).record
-        return replace(record, backbone=donor.backbone, training=donor.training)
+        inherits = architecture == "grid" and (donor.architecture == "street" or donor.inherits_pyramid)
+        return replace(record, backbone=donor.backbone, training=donor.training, inherits_pyramid=inherits)
     return record
 
 
@@ -70,7 +72,8 @@ def default_recipe(
     model: str, backbone: str | None, device: str, seed: int = 0, batch_size: int | None = None
 ) -> Recipe:
     batch_size = batch_size or (96 if device == "cuda" else 16)
-    if starting_record(model, backbone).architecture == "grid":
+    record = starting_record(model, backbone)
+    if record.architecture == "grid":
         # The paper's Adam and rates. The backbone takes a tenth, or its pretraining would be lost.
         sides = tuple(fit.width for fit in GRID_FITS.values())
         recipe = Recipe(model, backbone, seed, batch_size, sides, 0.01, 0.001, backbone_rate=0.1, weight_decay=0)
@@ -79,7 +82,7 @@ def default_recipe(
         recipe = Recipe(model, backbone, seed, batch_size, sides, rate, rate / 50, 0.5, weight_decay=0.05, muon=True)
     recipe = replace(recipe, frozen_stem=device == "cpu")  # a quarter more steps in the same time
     if backbone and is_trained(backbone):  # it already knows these classes, so only the new layers learn
-        return replace(recipe, backbone_rate=0)
+        return replace(recipe, backbone_rate=0, frozen_pyramid=record.inherits_pyramid)
     if backbone is None:  # trained weights need a nudge, not a fresh start
         return recipe.starting_at(recipe.first_rate / 5)
     return recipe

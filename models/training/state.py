@@ -27,6 +27,8 @@ class TrainingState:
         self.network.train(not recipe.frozen_norms)
         if not recipe.backbone_rate:
             self.network.backbone.eval().requires_grad_(False)
+        if recipe.frozen_pyramid:
+            self.network.pyramid.eval().requires_grad_(False)
         for layer in self.network.backbone.stem() if recipe.frozen_stem else ():
             layer.eval().requires_grad_(False)
         self.step, self.elapsed_s = 0, 0.0

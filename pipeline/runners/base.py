@@ -40,6 +40,7 @@ class Runner:
 
     def run(self, build: Build, monitor: Monitor) -> None:
         logging.getLogger("apache_beam.runners").setLevel(logging.INFO)  # the only word of a remote job's progress
+        logging.getLogger("apache_beam.utils.retry").setLevel(logging.WARNING)  # it may retry an upload for an hour
         logging.getLogger("apache_beam.runners.portability.portable_runner").addFilter(_is_news)
         with self.pipeline() as pipeline:
             build(pipeline)

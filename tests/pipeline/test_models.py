@@ -3,14 +3,18 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 
-from streetgrid.models.catalog import open_model
+from streetgrid.models.catalog import GRID_FITS, open_model
 from streetgrid.models.detector import AP_FLOOR, detect_images
-from streetgrid.schemas.boxes import Detections, FrameDetections
+from streetgrid.schemas.boxes import Detections, FrameDetections, area
 from streetgrid.schemas.classes import CLASSES
+from streetgrid.schemas.fit import Fit
+from streetgrid.transforms.labels.coco import to_coco
 from streetgrid.transforms.labels.sets import LabelOptions
 from streetgrid.transforms.pictures import find_footage, read_image
 from support import DATA, needs_data
@@ -132,3 +136,39 @@ def test_street_on_video(out, scene, label, floor, aim):
         assert_equals_pycocotools(report(out)["accuracy"], found, footage.found.labels)
     if ap50 < aim:
         pytest.xfail(f"AP50 is {ap50:.3f}, and the aim is {aim}: street needs longer training")
+
+
+@pytest.fixture(scope="module")
+def six_classes(tmp_path_factory):
+    """A 1080p video of the photos that show each class largest, with their labels."""
+    folder = tmp_path_factory.mktemp("six")
+    (footage,) = find_footage([f"{DATA}/val/coco"], LabelOptions())
+    labels = footage.found.labels[~footage.found.labels.ignore]
+    by_size = labels[np.argsort(-area(labels.boxes))]
+    frames = sorted({frame for index in range(6) for frame in by_size.frames[by_size.classes == index][:5].tolist()})
+    images = []
+    with av.open(folder / "a.mp4", "w") as output:
+        stream = output.add_stream("libx264", 5, width=1920, height=1080, options={"preset": "ultrafast"})
+        for frame, size, pixels in footage.pictures(frames, Fit("stretch", 1920, 1080)):
+            output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+            shown = footage.labels(frame, size)
+            stretched = replace(shown, boxes=shown.boxes * np.tile(np.divide((1920, 1080), size), 2))
+            images.append((f"{len(images)}.jpg", (1920, 1080), stretched))
+        output.mux(stream.encode())
+    (folder / "a.json").write_text(json.dumps(to_coco(images, "")))
+    return folder
+
+
+@needs_data
+@pytest.mark.parametrize("name", GRID_FITS)
+def test_a_grid_finds_all_six_classes_in_1080p(name, six_classes, out):
+    assert streetgrid("run", six_classes, "--labels", six_classes, "--output", out, "--model", name) == 0
+    assert [label for label, scores in report(out)["accuracy"]["classes"].items() if scores["recall"]] == list(CLASSES)
+
+
+@needs_data
+@pytest.mark.parametrize("name", GRID_FITS)
+@pytest.mark.parametrize(("labels", "label", "floor"), [("inria", "person", 0.75), ("video/london", "car", 0.35)])
+def test_the_grids_accuracy(name, labels, label, floor, out):
+    assert streetgrid("evaluate", DATA / "val" / labels, "--output", out, "--model", name, "--device", "cpu") == 0
+    assert report(out)["accuracy"]["classes"][label]["ap50"] >= floor

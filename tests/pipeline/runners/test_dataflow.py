@@ -43,6 +43,7 @@ class Google(BaseHTTPRequestHandler):
             reply = failed if path.endswith("messages") else {"id": "job-1", "currentState": "JOB_STATE_FAILED"}
         elif self.command == "PUT":
             self.server.staged.append(body)
+            reply["crc32c"] = self.headers.get("x-goog-hash", "").removeprefix("crc32c=")
         elif self.command == "GET" and "/o/" in path:
             status = 404
         self.send_response(status)
@@ -75,9 +76,17 @@ def submit(google, bucket, videos, tmp_path):
     def submit(*variables, flags=""):
         settings = ["PROJECT=city", "REGION=europe-west2", "BUCKET=scratch", f"IMAGE={IMAGE}", *variables]
         places = [f"VIDEO_DIR={bucket}/in", f"OUTPUT_DIR={bucket}/out"]
-        command = ["make", "run-dataflow", *settings, *places, f"ARGS=--no_auth --dataflow_endpoint={url} {flags}"]
+        command = [
+            "timeout",
+            "120",
+            "make",
+            "run-dataflow",
+            *settings,
+            *places,
+            f"ARGS=--no_auth --dataflow_endpoint={url} {flags}",
+        ]
         root = Path(__file__).parents[3]
-        return subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True, timeout=300)
+        return subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
 
     return submit
 
