@@ -22,7 +22,8 @@ LEAST_AREA = 44 * 44
 STANDING = 1.9  # the least height of a person, in widths
 MOST_PER_CLASS = 1200
 MARGIN, MASK_SIDE = 0.12, 72  # GrabCut learns the background from the margin, and is slow on many pixels
-LARGEST = 0.6  # of the canvas: a neighbour of anything larger would hide the scene
+LARGEST = 0.7  # of the canvas: a neighbour of anything larger would hide the scene
+MOST_HIDDEN = 0.7  # of a box; beyond that its object is ignored
 SHAPES_TRIED = 6
 
 
@@ -89,7 +90,7 @@ def cut_out(image: np.ndarray, box: np.ndarray) -> np.ndarray | None:
 
 
 def add_crowds(picture: Picture, cutouts: Cutouts, rng: np.random.Generator) -> Picture:
-    """Puts one to three others in front of a few of the picture's objects, and now and then a stray one anywhere."""
+    """Puts one to three others in front of a few of the picture's objects, and mostly a new group anywhere."""
     canvas, labels = picture
     side = len(canvas)
     boxes, classes, ignore = list(labels.boxes), list(labels.classes), list(labels.ignore)
@@ -115,13 +116,13 @@ def add_crowds(picture: Picture, cutouts: Cutouts, rng: np.random.Generator) -> 
 
     sizes = labels.boxes[:, 2:] - labels.boxes[:, :2]
     hosts = np.flatnonzero(~labels.ignore & (sizes.min(axis=1) > 11) & (sizes.max(axis=1) < LARGEST * side))
-    groups = [(labels.boxes[row], int(labels.classes[row])) for row in rng.permutation(hosts)[: rng.integers(1, 4)]]
-    stray = int(rng.choice([PERSON, PERSON, CAR, *ALL_CLASSES]))
-    if (not groups or rng.random() < 0.4) and (cutout := cutouts.draw(stray, None, rng)):
-        height = side * np.exp(rng.uniform(*np.log([0.15, 0.6] if stray == PERSON else [0.06, 0.25])))
-        groups.append((place(cutout, rng.uniform([0.1, 0.4], 0.95) * side, height), stray))
+    groups = [(labels.boxes[row], int(labels.classes[row])) for row in rng.permutation(hosts)[: rng.integers(1, 3)]]
+    stray = int(rng.choice([*[PERSON] * 12, CAR, *ALL_CLASSES]))
+    if (not groups or rng.random() < 0.9) and (cutout := cutouts.draw(stray, None, rng)):
+        height = side * np.exp(rng.uniform(*np.log([0.2, 0.65] if stray == PERSON else [0.06, 0.25])))
+        groups.append((place(cutout, rng.uniform([0.1, 0.1 + height / side], 0.95) * side, height), stray))
     for box, kind in groups:
-        along = rng.choice([-1, 1]) * rng.uniform(0.35, 0.9) if kind == PERSON else rng.uniform(-0.6, 0.6)
+        along = rng.choice([-1, 1]) * rng.uniform(0.3, 0.8) if kind == PERSON else rng.uniform(-0.6, 0.6)
         for _ in range(rng.integers(1, 4)):
             (width, height), feet = box[2:] - box[:2], np.array([(box[0] + box[2]) / 2, box[3]])
             next_kind = CAR if kind > CAR and rng.random() < 0.6 else kind
@@ -133,5 +134,5 @@ def add_crowds(picture: Picture, cutouts: Cutouts, rng: np.random.Generator) -> 
             box, kind = place(cutout, feet + step, min(height * growth, LARGEST * side)), next_kind
 
     for row, (x1, y1, x2, y2) in enumerate(np.array(boxes, int).reshape(-1, 4)):
-        ignore[row] = ignore[row] or (top[y1:y2, x1:x2] > row).mean() > 0.9 - LEAST_VISIBLE
+        ignore[row] = ignore[row] or (top[y1:y2, x1:x2] > row).mean() > MOST_HIDDEN
     return canvas, Labels.of(np.zeros(len(boxes)), boxes, classes, ignore)

@@ -10,6 +10,7 @@ from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.fit import Fit
 
 STREET_FIT = Fit("area", 576, 320)
+STREET_NMS = Nms(iou=0.6)  # it learns from crowds, whose boxes overlap
 WARM_UP = 0.03
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
@@ -60,7 +61,7 @@ def starting_record(model: str, backbone: str | None) -> ModelRecord:
     if model not in SHIPPED:
         raise UsageError(f"--backbone starts a new model, so --model must be street or grid-N, not '{model}'")
     architecture = "street" if model == "street" else "grid"
-    record = ModelRecord(architecture, backbone, GRID_FITS.get(model, STREET_FIT), Nms())
+    record = ModelRecord(architecture, backbone, GRID_FITS.get(model, STREET_FIT), STREET_NMS if model == "street" else Nms())
     if is_trained(backbone):  # whose history becomes this model's
         donor = open_trained(backbone).record
         inherits = architecture == "grid" and (donor.architecture == "street" or donor.inherits_pyramid)
