@@ -120,10 +120,8 @@ def test_street_on_coco(out):
 
 
 @needs_data
-@pytest.mark.parametrize(
-    ("scene", "label", "floor", "aim"), [("square", "person", 0.55, 0.68), ("london", "car", 0.50, 0.65)]
-)
-def test_street_on_video(out, scene, label, floor, aim):
+@pytest.mark.parametrize(("scene", "label", "floor"), [("square", "person", 0.68), ("london", "car", 0.65)])
+def test_street_on_video(out, scene, label, floor):
     folder = DATA / "val/video" / scene
     assert streetgrid("run", folder, "--labels", folder, "--output", out, "--min-score", AP_FLOOR) == 0
     ap50 = report(out)["accuracy"]["classes"][label]["ap50"]
@@ -134,8 +132,6 @@ def test_street_on_video(out, scene, label, floor, aim):
         frames, boxes, scores = zip(*stored, strict=True)
         found = FrameDetections(footage.frames, np.array(frames), Detections.of(boxes, scores, [0] * len(frames)))
         assert_equals_pycocotools(report(out)["accuracy"], found, footage.found.labels)
-    if ap50 < aim:
-        pytest.xfail(f"AP50 is {ap50:.3f}, and the aim is {aim}: street needs longer training")
 
 
 @pytest.fixture(scope="module")
