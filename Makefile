@@ -106,7 +106,7 @@ TRAIN = $(call require,DATA,weights,data/train)$(BIN)/streetgrid train --output 
 build/weights/street/model.json: | $(VENV)/.has-torch
 	$(TRAIN) "$$DATA" --backbone timm/mobilenetv4_conv_small.e2400_r224_in1k --steps 12000 $(ARGS)
 build/weights/grid/model.json: build/weights/street/model.json
-	$(TRAIN) "$$DATA" --model grid-13 --backbone $(<D) --steps 1495 $(ARGS)
+	$(TRAIN) "$$DATA" --model grid-13 --backbone $(<D) --steps 1900 $(ARGS)
 build/weights/%/model.json: | $(VENV)/.has-torch
 	$(TRAIN) "$$DATA/inria" --negatives "$$DATA/background" "$$DATA/coco" --model $* $(ARGS)
 

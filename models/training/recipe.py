@@ -61,7 +61,9 @@ def starting_record(model: str, backbone: str | None) -> ModelRecord:
     if model not in SHIPPED:
         raise UsageError(f"--backbone starts a new model, so --model must be street or grid-N, not '{model}'")
     architecture = "street" if model == "street" else "grid"
-    record = ModelRecord(architecture, backbone, GRID_FITS.get(model, STREET_FIT), STREET_NMS if model == "street" else Nms())
+    record = ModelRecord(
+        architecture, backbone, GRID_FITS.get(model, STREET_FIT), STREET_NMS if model == "street" else Nms()
+    )
     if is_trained(backbone):  # whose history becomes this model's
         donor = open_trained(backbone).record
         inherits = architecture == "grid" and (donor.architecture == "street" or donor.inherits_pyramid)

@@ -11,7 +11,7 @@ import pytest
 
 from streetgrid.models.catalog import GRID_FITS, open_model
 from streetgrid.models.detector import AP_FLOOR, detect_images
-from streetgrid.schemas.boxes import Detections, FrameDetections, area
+from streetgrid.schemas.boxes import Detections, FrameDetections
 from streetgrid.schemas.classes import CLASSES
 from streetgrid.schemas.fit import Fit
 from streetgrid.transforms.labels.coco import to_coco
@@ -136,16 +136,13 @@ def test_street_on_video(out, scene, label, floor):
 
 @pytest.fixture(scope="module")
 def six_classes(tmp_path_factory):
-    """A 1080p video of the photos that show each class largest, with their labels."""
+    """A 1080p video of the validation photos, with their labels."""
     folder = tmp_path_factory.mktemp("six")
     (footage,) = find_footage([f"{DATA}/val/coco"], LabelOptions())
-    labels = footage.found.labels[~footage.found.labels.ignore]
-    by_size = labels[np.argsort(-area(labels.boxes))]
-    frames = sorted({frame for index in range(6) for frame in by_size.frames[by_size.classes == index][:5].tolist()})
     images = []
     with av.open(folder / "a.mp4", "w") as output:
         stream = output.add_stream("libx264", 5, width=1920, height=1080, options={"preset": "ultrafast"})
-        for frame, size, pixels in footage.pictures(frames, Fit("stretch", 1920, 1080)):
+        for frame, size, pixels in footage.pictures(footage.frames.tolist(), Fit("stretch", 1920, 1080)):
             output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
             shown = footage.labels(frame, size)
             stretched = replace(shown, boxes=shown.boxes * np.tile(np.divide((1920, 1080), size), 2))

@@ -19,10 +19,10 @@ SAME_VEHICLE = 0.7  # the IoU above which boxes of two classes are one vehicle
 JITTER = 0.08  # the standard deviations of a box's centre,
 SIZE_JITTER = 0.25  # of the logarithm of its sides,
 FIRST_SPEED = 3.0  # of a new object's speed, per second,
-SPEED_CHANGE = 0.6  # and of the change in speed over a second
+SPEED_CHANGE = 0.5  # and of the change in speed over a second
 SIZE_MEMORY_S = 0.1
-MOST_COST = 22.0  # twice the negative log-likelihood of a match
-NEWCOMER_COST = 2.0  # so that a box of a moment ago doesn't take an old track's place
+MOST_COST = 17.0  # twice the negative log-likelihood of a match
+NEWCOMER_COST = 5.0  # so that a box of a moment ago doesn't take an old track's place
 SETTLED_S = 0.3
 LOST_S = 3.0  # how long a track waits for its object
 

@@ -11,6 +11,7 @@ from streetgrid.transforms.tracking.tracker import KIND_OF_CLASS, PERSON, TWO_WH
 
 VOTING_S = 60.0  # only a track's start votes, so a parked car holds back no more rows than that
 LEAST_BOXES, LEAST_S = 3, 0.35
+LEAST_BEST_SCORE = 0.4  # weak boxes may carry a track through a crowd, but don't make one
 MOVING = 0.5  # box sizes per second
 RIDING_SHARE = 0.4  # of the frames in which a person moves
 
@@ -25,6 +26,7 @@ class Verdict(NamedTuple):
 class Ballot:
     votes: np.ndarray = field(default_factory=lambda: np.zeros(len(CLASSES)))  # summed scores
     boxes: int = 0
+    best_score: float = 0.0
     age_s: float = 0.0
     moving: int = 0
     riding: int = 0
@@ -39,11 +41,12 @@ class Ballot:
         moves = linked.speeds[rows] > MOVING
         self.votes += np.bincount(found.classes[rows], found.scores[rows], len(CLASSES))
         self.boxes += len(rows)
+        self.best_score = float(found.scores[rows].max(initial=self.best_score))
         self.moving += int(moves.sum())
         self.riding += int((moves & riding[rows]).sum())
 
     def verdict(self) -> Verdict:
-        is_real = self.boxes >= LEAST_BOXES and self.age_s >= LEAST_S
+        is_real = self.boxes >= LEAST_BOXES and self.age_s >= LEAST_S and self.best_score >= LEAST_BEST_SCORE
         return Verdict(is_real, int(self.votes.argmax()), self.riding > RIDING_SHARE * self.moving)
 
 
