@@ -111,7 +111,8 @@ def test_a_kill_mid_job_loses_and_doubles_nothing(cluster, victim, run, model, v
     options, commits = write_archive(videos, 2000), out / "_streetgrid/commits"
     with spawn("run", videos, "--output", out, "--model", model, *options, *cluster.flags, "--workers", 2) as command:
         wait_until(lambda: any(commits.glob("*.json")) or command.poll() is not None, 300)
-        workers = [each for each in cluster.python_workers() if each.children()]  # those that have decoders
+        began = psutil.Process(command.pid).create_time()  # an earlier job's workers may linger
+        workers = [each for each in cluster.python_workers() if each.create_time() > began and each.children()]
         for worker in workers:
             worker.suspend()  # so that the job is surely unfinished when the kill lands
         assert 0 < len(list(commits.glob("*.json"))) < 20
