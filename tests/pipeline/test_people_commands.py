@@ -100,7 +100,7 @@ def test_the_study(orchard, out, capsys):
         ("dpm", "greedy", 0.2),
         ("dpm", "greedy", 0.5),
         ("window-cnn", "cluster", 0.2),
-        ("street", "scale", 0.5),
+        ("street", "scale", 0.6),
     ]
     assert list(found["rankings"]) == ["0.5", "0.3", "0.1"]
     assert all(sorted(names) == ["acf", "dpm", "street", "window-cnn"] for names in found["rankings"].values())
