@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 CLASSES = ("person", "bicycle", "motorcycle", "car", "truck", "bus")
+PERSON, CAR = CLASSES.index("person"), CLASSES.index("car")
 ALL_CLASSES = frozenset(range(len(CLASSES)))
 COLOURS = dict(zip(CLASSES, ("#D55E00", "#009E73", "#CC79A7", "#0072B2", "#E69F00", "#56B4E9"), strict=True))
 IGNORE = "ignore"

@@ -7,10 +7,10 @@ import numpy as np
 from streetgrid.models.devices import count_cores
 from streetgrid.models.nms import Nms
 from streetgrid.models.people.detector import FIT, PeopleDetector
-from streetgrid.models.people.sampling import PERSON
 from streetgrid.models.people.windows import Scanner, Weights
 from streetgrid.models.training.validate import detect_examples
 from streetgrid.schemas.boxes import iou
+from streetgrid.schemas.classes import PERSON
 from streetgrid.schemas.examples import Example
 
 NEAR, RIGHT = 0.35, 0.5  # the IoU of a box that tells of the shape, and of one that is a hit

@@ -11,10 +11,10 @@ from streetgrid.models.nms import Nms
 from streetgrid.models.people.acf.scanner import AcfScanner
 from streetgrid.models.people.cnn.scanner import CnnScanner
 from streetgrid.models.people.dpm.scanner import DpmScanner
-from streetgrid.models.people.sampling import PERSON
 from streetgrid.models.people.windows import Scanner, Weights
 from streetgrid.models.record import GRAPH_FILE, WEIGHTS_FILE
 from streetgrid.schemas.boxes import Detections
+from streetgrid.schemas.classes import PERSON
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.fit import Fit
 

@@ -12,11 +12,10 @@ from streetgrid.models.images import decode_image
 from streetgrid.models.nms import Nms
 from streetgrid.models.people.windows import ASPECT, Scanner
 from streetgrid.schemas.boxes import Detections, area, intersection, iou
-from streetgrid.schemas.classes import CLASSES
+from streetgrid.schemas.classes import PERSON
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.examples import Example
 
-PERSON = CLASSES.index("person")
 LEAST_HEIGHT, WIDEST = 56, 0.75  # of a person whom an upright window can learn from: pixels, and width over height
 MOST_PEOPLE, MOST_SCANNED = 2000, 700  # they bound the time of a round
 FREE_BELOW = 0.15  # the share of a window that people may cover, for it to be background

@@ -14,7 +14,7 @@ from streetgrid.models.networks.base import Targets
 from streetgrid.models.training.augment import Picture, compose, degrade
 from streetgrid.models.training.crowds import Cutouts, add_crowds
 from streetgrid.models.training.recipe import Recipe
-from streetgrid.schemas.classes import ANY_CLASS, CLASSES
+from streetgrid.schemas.classes import ANY_CLASS, CLASSES, PERSON
 from streetgrid.schemas.examples import Example
 from streetgrid.schemas.fit import Fit
 from streetgrid.schemas.labels import Labels
@@ -60,7 +60,7 @@ def draw_weights(examples: Sequence[Example]) -> np.ndarray:
         row[example.labels.classes[~example.labels.ignore]] = True
     rarity = np.sqrt(RARE_BELOW / np.maximum(holds.mean(axis=0), 0.01))
     objects = np.array([(~example.labels.ignore).sum() for example in examples])
-    shows_people = 1 + PEOPLE_BONUS * holds[:, CLASSES.index("person")]
+    shows_people = 1 + PEOPLE_BONUS * holds[:, PERSON]
     return np.maximum(shows_people, (holds * rarity).max(axis=1)) * np.sqrt(np.clip(objects, 1, 8))
 
 

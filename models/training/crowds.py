@@ -13,11 +13,10 @@ import numpy as np
 from streetgrid.models.images import resize
 from streetgrid.models.training.augment import LEAST_VISIBLE, Picture
 from streetgrid.schemas.boxes import area, intersection
-from streetgrid.schemas.classes import ALL_CLASSES, CLASSES
+from streetgrid.schemas.classes import ALL_CLASSES, CAR, PERSON
 from streetgrid.schemas.examples import Example
 from streetgrid.schemas.labels import Labels
 
-PERSON, CAR = CLASSES.index("person"), CLASSES.index("car")
 LEAST_AREA = 44 * 44
 STANDING = 1.9  # the least height of a person, in widths
 MOST_PER_CLASS = 1200

@@ -11,7 +11,7 @@ from streetgrid.models.catalog import open_model
 from streetgrid.models.devices import count_cores
 from streetgrid.models.training.validate import detect_examples
 from streetgrid.schemas.boxes import Detections, area, intersection, iou
-from streetgrid.schemas.classes import ALL_CLASSES, CLASSES
+from streetgrid.schemas.classes import ALL_CLASSES, PERSON
 from streetgrid.schemas.examples import Example
 from streetgrid.schemas.labels import Labels
 
@@ -30,11 +30,10 @@ def complete(labels: Labels, found: Detections) -> Labels:
     doubtful to teach as an object, and too likely to teach as background.
     """
     found = found[np.argsort(-found.scores, kind="stable")]
-    is_person = CLASSES.index("person")
 
     def same_object(boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
         # Teachers mix up cars, trucks and buses, but a rider is not the bicycle.
-        alike = (found.classes == is_person)[:, None] == (classes == is_person)
+        alike = (found.classes == PERSON)[:, None] == (classes == PERSON)
         return alike & (iou(found.boxes[:, None], boxes) > SAME_OBJECT)
 
     repeated = np.tril(same_object(found.boxes, found.classes), -1).any(axis=1)

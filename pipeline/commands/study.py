@@ -10,7 +10,7 @@ from streetgrid.models.devices import choose_device, count_cores
 from streetgrid.models.nms import Nms
 from streetgrid.pipeline import options as shared
 from streetgrid.pipeline.progress import showing_progress
-from streetgrid.schemas.classes import CLASSES
+from streetgrid.schemas.classes import PERSON
 from streetgrid.schemas.errors import UsageError
 from streetgrid.transforms.monitor import Monitor
 from streetgrid.transforms.output.manifest import claim
@@ -48,7 +48,7 @@ def main(options: argparse.Namespace) -> int:
     footage = find_footage(options.labels, shared.label_options(options))
     for note in notes_on(footage):
         log.warning("Note: %s", note)
-    peopled = [each for each in footage if CLASSES.index("person") in each.found.labels.declared]
+    peopled = [each for each in footage if PERSON in each.found.labels.declared]
     chosen, entries = [(each, each.frames[:: options.step].tolist()) for each in peopled], []
     for name, model in models.items():
         log.info("Running %s", name)

@@ -36,8 +36,9 @@ def main(options: argparse.Namespace) -> int:
             "Train on these %d images with: python -m streetgrid.models.training %s", len(examples), options.output
         )
     else:
-        others = (read_examples(each, shared.label_options(options)) for each in (options.validate, options.negatives))
-        train_from_options(examples, next(others), next(others), options)
+        validation = read_examples(options.validate, shared.label_options(options))
+        negatives = read_examples(options.negatives, shared.label_options(options))
+        train_from_options(examples, validation, negatives, options)
     return 0
 
 
