@@ -12,7 +12,14 @@ from streetgrid.transforms.counting.intervals import Totals
 from streetgrid.transforms.counting.job import CountJob
 from streetgrid.transforms.dofns.counting import CountChains, PlanChains
 from streetgrid.transforms.dofns.detecting import DetectSegments
-from streetgrid.transforms.dofns.planning import PASSED_OVER, PROBLEMS, UNFINISHED, ListVideos, PlanSegments
+from streetgrid.transforms.dofns.planning import (
+    PASSED_OVER,
+    PROBLEMS,
+    UNFINISHED,
+    ListVideos,
+    PlanSegments,
+    SpreadVideos,
+)
 from streetgrid.transforms.dofns.scoring import Score
 from streetgrid.transforms.dofns.summarising import LABELLED, ListRecords, MatchSegments, SummariseVideo
 from streetgrid.transforms.job import Job
@@ -63,11 +70,7 @@ def build(
         | "Start" >> beam.Create([None])
         | beam.ParDo(ListVideos(job, broken)).with_outputs(PASSED_OVER, PROBLEMS, main="tasks")
     )
-    planned = (
-        listed.tasks
-        | "SpreadVideos" >> beam.Reshuffle()
-        | beam.ParDo(PlanSegments(job)).with_outputs(UNFINISHED, main="segments")
-    )
+    planned = listed.tasks | SpreadVideos() | beam.ParDo(PlanSegments(job)).with_outputs(UNFINISHED, main="segments")
     detected = (
         planned.segments
         | "SpreadSegments" >> beam.Reshuffle()

@@ -10,7 +10,7 @@ from streetgrid.schemas.records import Problem, Segment
 from streetgrid.transforms.job import Job
 from streetgrid.transforms.monitor import monitor_of
 from streetgrid.transforms.output.lease import working_on
-from streetgrid.transforms.output.ledger import SegmentId
+from streetgrid.transforms.output.ledger import SegmentId, video_key
 from streetgrid.transforms.plan import Task, Unfinished, list_tasks, plan_video
 
 PASSED_OVER, PROBLEMS, UNFINISHED = "passed_over", "problems", "unfinished"
@@ -36,6 +36,20 @@ class ListVideos(beam.DoFn):
         for camera in job.cameras:
             if camera.name not in used:
                 yield TaggedOutput(PROBLEMS, Problem(None, "cameras", f"the camera '{camera.name}' matches no video"))
+
+
+class SpreadVideos(beam.PTransform):
+    """Deals `Task`s out to the workers.
+
+    Not by `Reshuffle`: Flink's optimiser would then drop the next one, and leave all of a video's segments to one slot.
+    """
+
+    def expand(self, tasks: beam.PCollection) -> beam.PCollection:
+        return tasks | beam.GroupBy(_key_of) | beam.Values() | beam.FlatMap()
+
+
+def _key_of(task: Task) -> str:
+    return video_key(task.file.name)
 
 
 class PlanSegments(beam.DoFn):

@@ -59,7 +59,7 @@ def start_cluster(services: Services, jars: list[Path], slots_each: int) -> str:
 
     def has_all_slots() -> bool:
         with contextlib.suppress(OSError):
-            return ask(master, "overview")["taskmanagers"] == TASK_MANAGERS
+            return ask(master, "overview")["slots-total"] == TASK_MANAGERS * slots_each
         return False
 
     master = f"{HOST}:{rest_port}"

@@ -85,7 +85,9 @@ def test_rows_and_map_equal_a_local_runs_and_both_task_managers_work(cluster, ru
     assert run(*options, *cluster.flags) == run(*options, output=tmp_path / "local") == 0
     assert_same(out, tmp_path / "local")
     assert report(out)["throughput"]["frames"] == 200
-    assert len({task["taskmanager-id"] for task in cluster.detecting() if task["metrics"]["read-records"]}) == 2
+    tasks = cluster.detecting()
+    assert min(task["metrics"]["read-records"] for task in tasks) >= 4  # of 20 segments, from fewer videos than slots
+    assert (len(tasks), len({task["taskmanager-id"] for task in tasks})) == (4, 2)
 
 
 def test_counts_equal_a_local_runs(cluster, run, videos, out, tmp_path):
