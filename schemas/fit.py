@@ -13,11 +13,12 @@ class Fit:
 
     - `area`: keep the shape, with about width x height pixels and sides that are multiples of `STRIDE`.
       Every frame then costs the same, and none is padded.
+    - `wide`: as `area`, but the width is rounded up. People are narrow, so columns are worth more than rows.
     - `within`: keep the shape, as large as fits in width x height.
     - `stretch`: exactly width x height.
     """
 
-    mode: Literal["area", "within", "stretch"]
+    mode: Literal["area", "wide", "within", "stretch"]
     width: int
     height: int
 
@@ -29,4 +30,5 @@ class Fit:
             scale, step = min(self.width / width, self.height / height), 1
         else:
             scale, step = math.sqrt(self.width * self.height / (width * height)), STRIDE
-        return max(1, round(width * scale / step)) * step, max(1, round(height * scale / step)) * step
+        columns = math.ceil(width * scale / step) if self.mode == "wide" else round(width * scale / step)
+        return max(1, columns) * step, max(1, round(height * scale / step)) * step

@@ -8,6 +8,7 @@ import torch
 from timm.layers import ConvBnAct
 from torch import Tensor, nn
 
+from streetgrid.models.networks.tracing import BLANK_SIDE, blank_frame, watching
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.fit import STRIDE
 
@@ -101,25 +102,29 @@ class Backbone(nn.Module):
         config = self.body.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(config["mean"]).view(3, 1, 1))
         self.register_buffer("gain", 1 / (255 * torch.tensor(config["std"]).view(3, 1, 1)))
-        with torch.no_grad():
-            self.widths = [level.shape[1] for level in self.eval()(torch.zeros(1, 64, 64, 3, dtype=torch.uint8))]
-        self.train()
+
+    def widths(self) -> list[int]:
+        return [level.shape[1] for level in self._try_out()]
+
+    @torch.no_grad()
+    def _try_out(self) -> list[Tensor]:
+        """The features of a small blank frame, which leaves the norms' statistics as they are."""
+        was_training = self.training
+        levels = self.eval()(blank_frame(self.mean.device))
+        self.train(was_training)
+        return levels
 
     def stem(self) -> list[nn.Module]:
         """The layers before the first grid's stride. They cost much, and ImageNet has taught them all they need."""
         layers: list[nn.Module] = []
 
         def watch(layer: nn.Module, _: object, output: Tensor) -> None:
-            if output.shape[-1] > 64 // STRIDES[0]:
+            if output.shape[-1] > BLANK_SIDE // STRIDES[0]:
                 layers.append(layer)
 
         weighted = [layer for layer in self.body.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
-        hooks, was_training = [layer.register_forward_hook(watch) for layer in weighted], self.training
-        with torch.no_grad():
-            self.eval()(torch.zeros(1, 64, 64, 3, dtype=torch.uint8, device=self.mean.device))
-        for hook in hooks:
-            hook.remove()
-        self.train(was_training)
+        with watching(weighted, watch):
+            self._try_out()
         return layers
 
     def forward(self, frames: Tensor) -> list[Tensor]:

@@ -6,22 +6,24 @@ from safetensors import SafetensorError
 from streetgrid.models.networks.base import Backbone, Network
 from streetgrid.models.networks.grid import Grid
 from streetgrid.models.networks.street import Street
+from streetgrid.models.networks.tracing import blank_frame
+from streetgrid.models.networks.widths import adopt
 from streetgrid.models.record import ModelRecord
 from streetgrid.schemas.errors import UsageError
 
 
-def new_network(record: ModelRecord, pretrained: bool) -> Network:
-    backbone = Backbone(record.backbone, pretrained)
+def new_network(record: ModelRecord, backbone: Backbone) -> Network:
     return Street(backbone) if record.architecture == "street" else Grid(backbone, record.inherits_pyramid)
 
 
 def load_network(record: ModelRecord, weights: bytes, origin: str) -> Network:
-    network = new_network(record, pretrained=False)
+    network = new_network(record, Backbone(record.backbone, pretrained=False))
     try:
-        network.load_state_dict(safetensors.torch.load(weights))
+        adopt(network, safetensors.torch.load(weights))
+        network.eval()(blank_frame(network.backbone.mean.device))  # only running shows that the widths agree
     except (SafetensorError, RuntimeError) as error:
         raise UsageError(f"{origin} does not hold this model's weights: {str(error).splitlines()[0]}") from error
-    return network.eval()
+    return network
 
 
 def dump_weights(network: Network) -> bytes:

@@ -33,8 +33,8 @@ class Grid(Network):
     def __init__(self, backbone: Backbone, with_pyramid: bool = False) -> None:
         super().__init__()
         self.backbone = backbone
-        self.pyramid = Pyramid(backbone.widths) if with_pyramid else nn.Identity()
-        fine, middle, coarse = WIDTHS if with_pyramid else backbone.widths
+        self.pyramid = Pyramid(backbone.widths()) if with_pyramid else nn.Identity()
+        fine, middle, coarse = WIDTHS if with_pyramid else backbone.widths()
         self.from_fine = conv(fine, middle, 3, stride=2)
         self.from_middle = conv(2 * middle, WIDTH, 3, stride=2)
         last = nn.Conv2d(WIDTH, OUTPUTS, 1)

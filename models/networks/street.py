@@ -59,7 +59,7 @@ class Street(Network):
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
         self.backbone = backbone
-        self.pyramid = Pyramid(backbone.widths)
+        self.pyramid = Pyramid(backbone.widths())
         self.box_heads = nn.ModuleList(_head(width, 4, 0.0) for width in WIDTHS)
         self.class_heads = nn.ModuleList(_head(width, len(CLASSES), math.log(0.003)) for width in WIDTHS)
 

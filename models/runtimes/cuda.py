@@ -7,6 +7,7 @@ import copy
 import threading
 from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,12 +16,15 @@ from torch.nn.utils import fuse_conv_bn_weights
 
 from streetgrid.models.detector import MAX_CANDIDATES
 from streetgrid.models.networks.base import Network
+from streetgrid.models.networks.tracing import blank_frame, watching
 from streetgrid.schemas.boxes import Detections
 from streetgrid.schemas.fit import Fit
 
 BATCH_SIZE = 32
 SIZES_KEPT = 4  # each frame size holds its own activations on the device
 _capturing = threading.Lock()  # torch allows one capture at a time in a process
+
+AnyNetwork = TypeVar("AnyNetwork", bound=Network)
 
 
 class TorchDetector:
@@ -91,7 +95,7 @@ class TorchDetector:
 
 
 @torch.no_grad()
-def fold_batch_norms(network: Network) -> Network:
+def fold_batch_norms(network: AnyNetwork) -> AnyNetwork:
     """A copy in which each batch norm is merged into the convolution that feeds it."""
     network = copy.deepcopy(network).eval()
     outputs: list[tuple[nn.Conv2d, Tensor]] = []
@@ -104,10 +108,8 @@ def fold_batch_norms(network: Network) -> Network:
             feeders[layer] = outputs[-1][0]
 
     layers = {name: layer for name, layer in network.named_modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)}
-    hooks = [layer.register_forward_hook(watch) for layer in layers.values()]
-    network(torch.zeros(1, 64, 64, 3, dtype=torch.uint8, device=network.backbone.mean.device))
-    for hook in hooks:
-        hook.remove()
+    with watching(layers.values(), watch):
+        network(blank_frame(network.backbone.mean.device))
     for name, norm in layers.items():
         if conv := feeders.get(norm):
             statistics = (norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias)

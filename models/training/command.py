@@ -13,13 +13,14 @@ from streetgrid.models.arguments import number
 from streetgrid.models.catalog import PEOPLE
 from streetgrid.models.devices import choose_device
 from streetgrid.models.extras import require_torch
-from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget, default_recipe, starting_record
+from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget, default_recipe, pruning_recipe, starting_record
 from streetgrid.models.training.split import hold_out
 from streetgrid.models.training.teacher import label_with_teacher
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.examples import Example
 
 DEFAULT_MINUTES = 30
+PRUNE_HELP = "make a street model faster: drop this share of its arithmetic, and teach the rest to imitate the whole"
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--model", default="street", help="street (default), grid-N, a trained folder, acf, dpm, window-cnn")
     add("--backbone", metavar="NAME", help="start anew on this timm backbone, or on a trained model's")
     add("--teacher", metavar="NAME", help="a model that labels the classes which a label set lacks")
+    add("--prune", type=number(float, above=0, most=0.8), metavar="SHARE", help=PRUNE_HELP)
     add("--minutes", type=number(float, above=0), help=f"the time budget (default {DEFAULT_MINUTES}, unless --steps)")
     add("--steps", type=number(int, above=0), help="a budget in steps, which makes a run repeatable")
     add("--holdout", type=number(float, least=0, most=0.5), default=0.1, help="the share to validate on (default 0.1)")
@@ -62,11 +64,13 @@ def check_options(options: argparse.Namespace) -> None:
     if options.model not in ("acf", "dpm"):
         require_torch("streetgrid train")
     is_people = options.model in PEOPLE
-    for name in ("backbone", "teacher", "batch_size", "rate") if is_people else ("negatives",):
+    for name in ("backbone", "teacher", "batch_size", "rate", "prune") if is_people else ("negatives",):
         if getattr(options, name):
             raise UsageError(f"--{name.replace('_', '-')} does not apply to the model {options.model}")
     if not is_people:
-        starting_record(options.model, options.backbone)
+        architecture = starting_record(options.model, options.backbone).architecture
+        if options.prune and (architecture != "street" or options.backbone or options.teacher):
+            raise UsageError("--prune is for a street model that is already trained, with no --backbone or --teacher")
     choose_device(options.device, supports_cuda=not is_people)
 
 
@@ -97,6 +101,7 @@ def _train_network(examples: Sequence[Example], validation: Sequence[Example], o
 
     device = choose_device(options.device)
     recipe = default_recipe(options.model, options.backbone, device, options.seed, options.batch_size)
+    recipe = pruning_recipe(recipe, options.prune) if options.prune else recipe
     recipe = recipe.starting_at(options.rate) if options.rate else recipe
     budget = Budget(options.minutes or (None if options.steps else DEFAULT_MINUTES), options.steps)
     if options.teacher:

@@ -15,15 +15,15 @@ from torch.utils.data import DataLoader
 from streetgrid.models.catalog import is_trained, open_trained
 from streetgrid.models.curves import mean
 from streetgrid.models.devices import count_cores
-from streetgrid.models.networks.base import Network, Targets
-from streetgrid.models.networks.build import new_network
+from streetgrid.models.networks.base import Targets
 from streetgrid.models.record import ModelRecord
 from streetgrid.models.runtimes.cuda import TorchDetector
 from streetgrid.models.training.batches import Batches
 from streetgrid.models.training.export import save_model
 from streetgrid.models.training.plot import plot_history
 from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget, Recipe, starting_record
-from streetgrid.models.training.state import TrainingState
+from streetgrid.models.training.start import starting_state
+from streetgrid.models.training.state import Checkpoint, TrainingState
 from streetgrid.models.training.validate import ap50_by_class
 from streetgrid.schemas.errors import StreetgridError, UsageError
 from streetgrid.schemas.examples import Example, digest_of
@@ -49,15 +49,13 @@ def train(
     torch.manual_seed(recipe.seed)
     record = starting_record(recipe.model, recipe.backbone)
     checkpoint, identity = output / CHECKPOINT_FILE, asdict(recipe) | {"data": digest_of(examples)}
-    resumes = checkpoint.exists()
-    state = TrainingState(_starting_network(recipe, record, resumes), recipe, device)
-    if resumes:
-        state.restore(checkpoint, identity)
-        log.info("Resuming at step %d", state.step)
+    saved = Checkpoint.read(checkpoint, identity) if checkpoint.exists() else None
+    pictures = Batches(examples, recipe, record.fit)
+    state = starting_state(recipe, record, pictures, device, saved)
     output.mkdir(parents=True, exist_ok=True)
 
     log.info("Training on %d images, validating on %d, on %s", len(examples), len(validation), device)
-    batches = _load(Batches(examples, recipe, record.fit), state.step, device)
+    batches = _load(pictures, state.step, device)
     while (before := budget.progress(state.step, state.elapsed_s)) < 1:
         state.history.append(_train_a_while(state, batches, budget, recipe.batch_size))
         after = min(1, budget.progress(state.step, state.elapsed_s))
@@ -83,18 +81,6 @@ def train(
     save_model(state.average, record, output)
     checkpoint.unlink()
     return record
-
-
-def _starting_network(recipe: Recipe, record: ModelRecord, resumes: bool) -> Network:
-    if not recipe.backbone:
-        return open_trained(recipe.model).network()
-    if not is_trained(recipe.backbone):
-        return new_network(record, pretrained=not resumes)
-    network, donor = new_network(record, pretrained=False), open_trained(recipe.backbone).network()
-    network.backbone.load_state_dict(donor.backbone.state_dict())
-    if record.inherits_pyramid:
-        network.pyramid.load_state_dict(donor.pyramid.state_dict())
-    return network
 
 
 def _load(batches: Batches, first_step: int, device: str) -> Iterator[tuple[torch.Tensor, Targets]]:

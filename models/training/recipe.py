@@ -9,7 +9,7 @@ from streetgrid.models.record import ModelRecord
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.fit import Fit
 
-STREET_FIT = Fit("area", 576, 320)
+STREET_FIT = Fit("wide", 584, 328)
 STREET_NMS = Nms(iou=0.6)  # it learns from crowds, whose boxes overlap
 WARM_UP = 0.03
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -34,6 +34,7 @@ class Recipe:
     frozen_pyramid: bool = False
     frozen_norms: bool = False  # batch norms keep their statistics
     start_share: float = 0.0  # of the starting weights, blended into the result
+    prune: float = 0.0  # the share of the arithmetic to drop; the rest then imitates the whole model, not the labels
 
     def starting_at(self, rate: float) -> "Recipe":
         return replace(self, first_rate=rate, last_rate=rate * self.last_rate / self.first_rate)
@@ -89,3 +90,8 @@ def default_recipe(
     if backbone is None:  # trained weights need a nudge, not a fresh start
         return recipe.starting_at(recipe.first_rate / 5)
     return recipe
+
+
+def pruning_recipe(recipe: Recipe, share: float) -> Recipe:
+    """Every layer has a known output to return to, so all of them learn, and nothing needs to restrain them."""
+    return replace(recipe, prune=share, backbone_rate=1, weight_decay=0, frozen_stem=False, frozen_norms=True)

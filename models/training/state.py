@@ -2,8 +2,9 @@
 
 import copy
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import safe_open
@@ -19,9 +20,32 @@ from streetgrid.schemas.errors import UsageError
 MAX_GRADIENT = 10.0
 MAX_AVERAGE_DECAY = 0.9995
 
+Loss = Callable[[Tensor, Targets], Tensor]
+
+
+class Checkpoint(NamedTuple):
+    facts: dict[str, Any]
+    parts: dict[str, dict[str, Tensor]]
+
+    @classmethod
+    def read(cls, path: Path, identity: dict[str, Any]) -> "Checkpoint":
+        with safe_open(path, "pt") as file:
+            facts = json.loads(file.metadata()["facts"])
+        for name, value in json.loads(json.dumps(identity)).items():
+            if (before := facts["identity"].get(name)) != value:
+                raise UsageError(
+                    f"{path.parent} holds an unfinished run with {name} {before}, not {value}; "
+                    "repeat its command, or choose another --output"
+                )
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in load_file(path).items():
+            part, name = key.split("/")
+            parts.setdefault(part, {})[name] = tensor
+        return cls(facts, parts)
+
 
 class TrainingState:
-    def __init__(self, network: Network, recipe: Recipe, device: str) -> None:
+    def __init__(self, network: Network, recipe: Recipe, device: str, loss: Loss | None = None) -> None:
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval()  # the weights that are validated and kept
         self.network.train(not recipe.frozen_norms)
@@ -33,7 +57,7 @@ class TrainingState:
             layer.eval().requires_grad_(False)
         self.step, self.elapsed_s = 0, 0.0
         self.history: list[dict[str, Any]] = []
-        self._recipe, self._device = recipe, device
+        self._recipe, self._device, self._loss = recipe, device, loss or network.loss
         self._precision = _precision(device)
         adam, muon = (_parameter_groups(self.network, recipe, for_muon) for for_muon in (False, True))
         self._optimizers = [torch.optim.AdamW(adam, fused=True), Muon(muon, self._precision == torch.bfloat16)]
@@ -50,7 +74,7 @@ class TrainingState:
             group["lr"] = self._recipe.rate(progress) * group["share"]
         frames, *columns = (tensor.to(self._device, non_blocking=True) for tensor in (frames, *targets))
         with torch.autocast(self._device, self._precision, enabled=self._precision is not None):
-            loss = self.network.loss(frames, Targets(*columns))
+            loss = self._loss(frames, Targets(*columns))
         self.network.zero_grad()
         self._scaler.scale(loss).backward()
         working = [each for each in self._optimizers if any(group["params"] for group in each.param_groups)]
@@ -79,19 +103,8 @@ class TrainingState:
         save_file(tensors, path.with_suffix(".partial"), {"facts": json.dumps(facts)})
         path.with_suffix(".partial").replace(path)
 
-    def restore(self, path: Path, identity: dict[str, Any]) -> None:
-        with safe_open(path, "pt") as file:
-            facts = json.loads(file.metadata()["facts"])
-        for name, value in json.loads(json.dumps(identity)).items():
-            if (before := facts["identity"].get(name)) != value:
-                raise UsageError(
-                    f"{path.parent} holds an unfinished run with {name} {before}, not {value}; "
-                    "repeat its command, or choose another --output"
-                )
-        parts: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in load_file(path).items():
-            part, name = key.split("/")
-            parts.setdefault(part, {})[name] = tensor
+    def restore(self, checkpoint: Checkpoint) -> None:
+        facts, parts = checkpoint.facts, dict(checkpoint.parts)
         self.network.load_state_dict(parts.pop("network"))
         self.average.load_state_dict(parts.pop("average"))
         learners = self._learners()

@@ -14,7 +14,7 @@ from streetgrid.models.training.augment import compose
 from streetgrid.models.training.batches import to_targets
 from streetgrid.models.training.crowds import Cutouts, add_crowds
 from streetgrid.models.training.muon import Muon
-from streetgrid.models.training.recipe import Budget, default_recipe
+from streetgrid.models.training.recipe import Budget, default_recipe, pruning_recipe
 from streetgrid.models.training.split import hold_out
 from streetgrid.models.training.state import TrainingState
 from streetgrid.models.training.teacher import complete
@@ -87,8 +87,11 @@ def test_adaptation_teaches_no_absent_class():
     assert only_present_classes(complete_sets)[0].labels.declared == {PERSON, CAR}
 
 
-def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+@pytest.mark.parametrize("prunes", [False, True])
+def test_a_killed_run_resumes_to_the_same_weights(prunes, tmp_path, monkeypatch):
     recipe = replace(default_recipe("street", None, "cpu", batch_size=2), crop_sides=(64,))
+    recipe = pruning_recipe(recipe, 0.2) if prunes else recipe
+    monkeypatch.setattr("streetgrid.models.training.start.PRUNING_PICTURES", 2)
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
     kept = []
     monkeypatch.setattr(loop, "save_model", lambda network, *_: kept.append(network.state_dict()))
