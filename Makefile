@@ -18,7 +18,7 @@ COMMA := ,
 STORES := $(if $(findstring s3://,$(VIDEO_DIR) $(OUTPUT_DIR) $(LABELS)),$(VENV)/.has-s3) \
   $(if $(findstring gs://,$(VIDEO_DIR) $(OUTPUT_DIR) $(LABELS)),$(VENV)/.has-gcs)
 
-.PHONY: help install run-local run-flink run-dataflow image test test-flink test-dataflow lint flink-lock bench bench-count bench-people accuracy weights
+.PHONY: help install run-local run-flink run-dataflow image test test-accuracy test-flink test-dataflow lint flink-lock bench bench-count bench-people accuracy weights
 
 help:
 	@sed -n 's/^## //p' Makefile
@@ -57,6 +57,10 @@ image: .venv-dataflow/.has-dataflow
 ## make test                    lints, types and tests
 test: lint
 	$(BIN)/pytest
+
+## make test-accuracy           the shipped models' floors, on the real footage in ../shared/data
+test-accuracy: install
+	$(BIN)/pytest -m accuracy
 
 ## make test-flink              the job on a real local cluster, with faults; needs Java
 test-flink: install
@@ -100,12 +104,14 @@ SHIPPED := street grid acf dpm window-cnn
 weights: $(SHIPPED:%=build/weights/%/model.json)
 	rm -f build/weights/*/training.png
 	cp -r build/weights/* models/weights/
-	rm -r build/weights
+	rm -r build/weights build/whole-street
 
 TRAIN = $(call require,DATA,weights,data/train)$(BIN)/streetgrid train --output $(@D) --holdout 0
-build/weights/street/model.json: | $(VENV)/.has-torch
+build/whole-street/model.json: | $(VENV)/.has-torch
 	$(TRAIN) "$$DATA" --backbone timm/mobilenetv4_conv_small.e2400_r224_in1k --steps 12000 $(ARGS)
-build/weights/grid/model.json: build/weights/street/model.json
+build/weights/street/model.json: build/whole-street/model.json
+	$(TRAIN) "$$DATA" --model $(<D) --prune 0.35 --batch-size 8 --rate 0.0003 --steps 4000 $(ARGS)
+build/weights/grid/model.json: build/whole-street/model.json
 	$(TRAIN) "$$DATA" --model grid-13 --backbone $(<D) --steps 1900 $(ARGS)
 build/weights/%/model.json: | $(VENV)/.has-torch
 	$(TRAIN) "$$DATA/inria" --negatives "$$DATA/background" "$$DATA/coco" --model $* $(ARGS)

@@ -162,6 +162,7 @@ def test_what_cannot_be_counted(run, count, videos, out, capsys, refusal):
 
 
 @needs_data
+@pytest.mark.accuracy
 def test_counts_on_real_footage(count, tmp_path):
     true, counted = 0, Counter()
     for video in sorted((DATA / "val/video").rglob("*.mp4")):

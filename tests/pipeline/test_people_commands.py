@@ -110,6 +110,7 @@ def test_the_study(orchard, out, capsys):
 
 
 @needs_data
+@pytest.mark.accuracy
 @pytest.mark.parametrize(
     ("name", "overlap", "most_missed", "least_ap"),
     [("acf", 0.5, 0.35, 0.65), ("dpm", 0.5, 0.35, 0.65), ("window-cnn", 0.3, 0.5, 0.4)],
