@@ -1,5 +1,6 @@
 """The `streetgrid` command."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -55,6 +56,8 @@ def main() -> None:
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os._exit(128 + signal.SIGPIPE)
+    if "torch" not in sys.modules:  # whose companions report objects that were never freed as leaks
+        gc.freeze()  # spares the exit a search of all that Beam and Matplotlib made, a tenth of a short run
     sys.exit(status)
 
 
