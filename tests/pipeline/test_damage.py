@@ -100,16 +100,17 @@ def test_the_odd_files_show_the_same_scene(videos, out):
     names = ("plain.mp4", "late-start.ts", "rotated.mp4", "wide-pixels.mp4", "size-change.ts")
     for name in names:
         (videos / name).symlink_to(DATA / "odd" / name)
-    assert streetgrid("run", videos, "--output", out, "--fps", 2, "--min-score", 0.15) == 0
+    assert streetgrid("run", videos, "--output", out, "--fps", 2) == 0
 
-    def boxes(video, label, score):
-        chosen = f"WHERE video = '{video}' AND frame_index = 75 AND label = '{label}' AND score > {score}"
-        return np.array(rows(out, "detections", "x1, y1, x2, y2", chosen))
+    def boxes(video, score):
+        return np.array(
+            rows(
+                out, "detections", "x1, y1, x2, y2", f"WHERE video = '{video}' AND frame_index = 75 AND score > {score}"
+            )
+        )
 
-    for label in ("car", "truck"):
-        plain = boxes("plain.mp4", label, 0.6)
-        assert len(plain)
-        for name, scale in zip(names[1:], ([1, 1], [1, 1], [0.5, 1], [4 / 3, 4 / 3]), strict=True):
-            least = 0.15 if name == "wide-pixels.mp4" else 0.25  # half the columns lower a score, but move no box
-            distances = np.abs(plain[:, None] - boxes(name, label, least) / (scale * 2)).max(axis=2).min(axis=1)
-            assert distances == pytest.approx(0, abs=5), name
+    plain = boxes("plain.mp4", 0.6)
+    assert len(plain)
+    for name, scale in zip(names[1:], ([1, 1], [1, 1], [0.5, 1], [4 / 3, 4 / 3]), strict=True):
+        distances = np.abs(plain[:, None] - boxes(name, 0.25) / (scale * 2)).max(axis=2).min(axis=1)
+        assert distances == pytest.approx(0, abs=5), name

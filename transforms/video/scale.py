@@ -36,5 +36,7 @@ class Scaler:
             width, height = self._fit.size(shown_width, frame.height)
         # Two steps take a third of the time of one. FFmpeg can't write every format that it reads, though.
         between = None if frame.format.name in _USUAL_FORMATS else "rgb24"
-        scaled = self._scaler.reformat(frame, width, height, between, interpolation="AREA", threads=1)
+        # AREA enlarges bilinearly, which blurs small objects.
+        method = "BICUBIC" if width * height > frame.width * frame.height else "AREA"
+        scaled = self._scaler.reformat(frame, width, height, between, interpolation=method, threads=1)
         return np.rot90(self._converter.reformat(scaled, format="rgb24", threads=1).to_ndarray(), turns)
