@@ -48,6 +48,7 @@ def execute(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # at the default of 700, imports set off search after search that frees nothing
     logging.basicConfig(format="%(message)s", level=logging.ERROR)  # Beam warns of cloud libraries that it lacks
     logging.getLogger("streetgrid").setLevel(logging.INFO)
     signal.signal(signal.SIGINT, _interrupted)
