@@ -1,7 +1,6 @@
 """A scanner as a detector: calibrated boxes, and scores from 0 to 1."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import safetensors.numpy
@@ -13,6 +12,7 @@ from streetgrid.models.people.cnn.scanner import CnnScanner
 from streetgrid.models.people.dpm.scanner import DpmScanner
 from streetgrid.models.people.windows import Scanner, Weights
 from streetgrid.models.record import GRAPH_FILE, WEIGHTS_FILE
+from streetgrid.models.runtimes.threads import FramePerThread
 from streetgrid.schemas.boxes import Detections
 from streetgrid.schemas.classes import PERSON
 from streetgrid.schemas.errors import UsageError
@@ -22,17 +22,15 @@ FIT = Fit("area", 640, 480)
 DEFAULT_NMS = {"acf": Nms("greedy", 0.2), "dpm": Nms("greedy", 0.2), "window-cnn": Nms("cluster", 0.2)}
 
 
-class PeopleDetector:
+class PeopleDetector(FramePerThread):
     """`shape` moves a box's four sides, in its widths and heights. `logistic` turns margins into log-odds."""
 
     batch_size = 2
 
     def __init__(self, scanner: Scanner, calibration: Weights, fit: Fit, threads: int) -> None:
-        self.fit, self._scanner, self._pool = fit, scanner, ThreadPoolExecutor(threads, "detect")
+        super().__init__(fit, threads)
+        self._scanner = scanner
         self._shape, (self._slope, self._offset) = calibration["shape"], calibration["logistic"].tolist()
-
-    def detect(self, frames: np.ndarray, min_score: float) -> list[Detections]:
-        return list(self._pool.map(lambda frame: self._detect_one(frame, min_score), frames))
 
     def _detect_one(self, frame: np.ndarray, min_score: float) -> Detections:
         least = np.clip(min_score, 1e-6, 1 - 1e-6)

@@ -1,11 +1,10 @@
-"""The CPU path: ONNX Runtime, one frame per core."""
-
-from concurrent.futures import ThreadPoolExecutor
+"""The path for any CPU: ONNX Runtime, in float32."""
 
 import numpy as np
 import onnxruntime
 
 from streetgrid.models.detector import best_per_cell
+from streetgrid.models.runtimes.threads import FramePerThread
 from streetgrid.schemas.boxes import Detections
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.fit import Fit
@@ -22,22 +21,10 @@ def open_session(graph: bytes, origin: str) -> onnxruntime.InferenceSession:
         raise UsageError(f"ONNX Runtime cannot load {origin}: {str(error).splitlines()[0]}") from error
 
 
-class OnnxDetector:
-    """Each frame runs alone on one thread of a pool that all callers share.
-
-    That scales better than splitting a small network's layers between threads, keeps every core busy when only one
-    segment is left, and makes a frame's result independent of its batch and of the number of workers.
-    """
-
-    batch_size = 8
-
+class OnnxDetector(FramePerThread):
     def __init__(self, graph: bytes, origin: str, fit: Fit, threads: int) -> None:
-        self.fit = fit
+        super().__init__(fit, threads)
         self._session = open_session(graph, origin)
-        self._pool = ThreadPoolExecutor(threads, "detect")
-
-    def detect(self, frames: np.ndarray, min_score: float) -> list[Detections]:
-        return list(self._pool.map(lambda frame: self._detect_one(frame, min_score), frames))
 
     def _detect_one(self, frame: np.ndarray, min_score: float) -> Detections:
         boxes, scores = self._session.run(None, {"frames": frame[None]})
