@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import av
@@ -26,7 +26,7 @@ from streetgrid.schemas.video import Span
 from streetgrid.transforms.video.decode import SpanDecoder
 from streetgrid.transforms.video.probe import probe
 
-PEER_FRAMES = 400
+PEER_FRAMES = 4000
 OURS, PEER = "streetgrid run, whole command", "Ultralytics YOLO26n, onnx"
 
 
@@ -51,28 +51,32 @@ def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[],
     starts = [int(found.entries[len(found.entries) * part // cores]) for part in range(cores)]
     spans = [found.span(str(video), *ends) for ends in pairwise([*starts, frames])]
     batch = np.stack([frame.pixels for frame in SpanDecoder(found.span(str(video), 0, 8), detector.fit)])
+    detector.detect(batch, 0.25)  # the first call may compile the graph
 
     def command(video: Path, frames: int, *options: object, prefix: Sequence[str] = ()) -> float:
         run = (PROGRAM, "run", video, "--output", scratch / "out", "--overwrite", "--device", "cpu", *options)
         return frames / cost_of(*prefix, *run).wall_s
 
     def bare_loop(span: Span) -> int:
-        decoded = SpanDecoder(span, detector.fit)
-        return sum(len(detector.detect(np.ascontiguousarray(frame.pixels[None]), 0.25)) for frame in decoded)
+        decoded = (frame.pixels for frame in SpanDecoder(span, detector.fit))
+        batches = iter(lambda: list(islice(decoded, detector.batch_size)), [])
+        return sum(len(detector.detect(np.stack(each), 0.25)) for each in batches)
 
     def detect_alone(_: object) -> int:
-        return sum(len(detector.detect(batch, 0.25)) for _ in range(30))
+        return sum(len(detector.detect(batch, 0.25)) for _ in range(100))
 
     longer = scratch / "longer.mp4"  # so that sampling, too, runs for much longer than it takes to start
     longer_frames = loop_video(video, longer, 4 * frames)
     one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
-    return {
-        OURS: partial(command, video, frames),
-        "the same, one worker on one core": partial(command, video, frames, "--workers", 1, prefix=one_core),
-        "the same, `--fps 2`, in frames of footage": partial(command, longer, longer_frames, "--fps", 2),
-        "a bare loop of decode and detect": partial(side_by_side, bare_loop, spans),
+    float32 = ("env", "STREETGRID_FLOAT32=1")
+    return {  # what is compared runs back to back, since a shared machine's speed drifts
         "detect alone": partial(side_by_side, detect_alone, spans),
         "decode alone": partial(side_by_side, decode_alone, spans),
+        "`--fps 2`, in frames of footage": partial(command, longer, longer_frames, "--fps", 2),
+        "a bare loop of decode and detect": partial(side_by_side, bare_loop, spans),
+        OURS: partial(command, video, frames),
+        "the same, one worker on one core": partial(command, video, frames, "--workers", 1, prefix=one_core),
+        "the same, all workers in float32": partial(command, video, frames, prefix=float32),
     }
 
 
@@ -91,7 +95,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clip", type=Path)
     parser.add_argument("--peer", type=Path, help="the Python of an environment that has Ultralytics")
-    parser.add_argument("--frames", type=int, default=4000)
+    parser.add_argument("--frames", type=int, default=8000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
@@ -101,7 +105,7 @@ def main() -> None:
         frames = loop_video(options.clip, video, options.frames)
         footage_fps = frames / probe(str(video)).duration_s
         cases = own_cases(video, frames, scratch)
-        for runtime in ("torch", "onnx", "openvino") if options.peer else ():
+        for runtime in ("onnx", "openvino", "torch") if options.peer else ():
             cases[f"Ultralytics YOLO26n, {runtime}"] = partial(peer_fps, options.peer, video, runtime, scratch)
         rates: dict[str, list[float]] = {name: [] for name in cases}
         for _ in range(options.rounds):
