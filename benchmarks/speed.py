@@ -26,7 +26,7 @@ from streetgrid.schemas.video import Span
 from streetgrid.transforms.video.decode import SpanDecoder
 from streetgrid.transforms.video.probe import probe
 
-PEER_FRAMES = 4000
+PEER_FRAMES = {"onnx": 4000, "openvino": 4000, "torch": 1000}  # about a minute of each
 OURS, PEER = "streetgrid run, whole command", "Ultralytics YOLO26n, onnx"
 
 
@@ -66,7 +66,7 @@ def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[],
         return sum(len(detector.detect(batch, 0.25)) for _ in range(100))
 
     longer = scratch / "longer.mp4"  # so that sampling, too, runs for much longer than it takes to start
-    longer_frames = loop_video(video, longer, 4 * frames)
+    longer_frames = loop_video(video, longer, 2 * frames)
     one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
     float32 = ("env", "STREETGRID_FLOAT32=1")
     return {  # what is compared runs back to back, since a shared machine's speed drifts
@@ -81,7 +81,8 @@ def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[],
 
 
 def peer_fps(python: Path, video: Path, runtime: str, scratch: Path) -> float:
-    command = [python.absolute(), Path(__file__).with_name("peer.py").absolute(), video, runtime, str(PEER_FRAMES)]
+    script = Path(__file__).with_name("peer.py").absolute()
+    command = [python.absolute(), script, video, runtime, str(PEER_FRAMES[runtime])]
     settings = os.environ | {
         "YOLO_OFFLINE": "1",
         "YOLO_AUTOINSTALL": "false",
@@ -95,7 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clip", type=Path)
     parser.add_argument("--peer", type=Path, help="the Python of an environment that has Ultralytics")
-    parser.add_argument("--frames", type=int, default=8000)
+    parser.add_argument("--frames", type=int, default=16000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
 
@@ -105,7 +106,7 @@ def main() -> None:
         frames = loop_video(options.clip, video, options.frames)
         footage_fps = frames / probe(str(video)).duration_s
         cases = own_cases(video, frames, scratch)
-        for runtime in ("onnx", "openvino", "torch") if options.peer else ():
+        for runtime in PEER_FRAMES if options.peer else ():
             cases[f"Ultralytics YOLO26n, {runtime}"] = partial(peer_fps, options.peer, video, runtime, scratch)
         rates: dict[str, list[float]] = {name: [] for name in cases}
         for _ in range(options.rounds):
