@@ -50,7 +50,8 @@ def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[],
     detector = model.load("cpu", cores)
     starts = [int(found.entries[len(found.entries) * part // cores]) for part in range(cores)]
     spans = [found.span(str(video), *ends) for ends in pairwise([*starts, frames])]
-    batch = np.stack([frame.pixels for frame in SpanDecoder(found.span(str(video), 0, 8), detector.fit)])
+    opening = found.span(str(video), 0, detector.batch_size)
+    batch = np.stack([frame.pixels for frame in SpanDecoder(opening, detector.fit)])
     detector.detect(batch, 0.25)  # the first call may compile the graph
 
     def command(video: Path, frames: int, *options: object, prefix: Sequence[str] = ()) -> float:
@@ -63,7 +64,7 @@ def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[],
         return sum(len(detector.detect(np.stack(each), 0.25)) for each in batches)
 
     def detect_alone(_: object) -> int:
-        return sum(len(detector.detect(batch, 0.25)) for _ in range(100))
+        return sum(len(detector.detect(batch, 0.25)) for _ in range(50))
 
     longer = scratch / "longer.mp4"  # so that sampling, too, runs for much longer than it takes to start
     longer_frames = loop_video(video, longer, 2 * frames)

@@ -18,6 +18,8 @@ from streetgrid.transforms.video.errors import Unreadable
 from streetgrid.transforms.video.probe import probe
 from streetgrid.transforms.video.supervisor import SLOT_BYTES, SLOTS, slot_view
 
+NICENESS = 6  # a decoder that interrupts the detector slows both; much more, and other programs could starve it
+
 
 class Server:
     def __init__(self, connection: Connection, memory: mmap.mmap) -> None:
@@ -77,5 +79,6 @@ def _exit_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    os.nice(NICENESS)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     Server(Connection(int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), SLOTS * SLOT_BYTES)).serve()
