@@ -52,7 +52,6 @@ def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[],
     spans = [found.span(str(video), *ends) for ends in pairwise([*starts, frames])]
     opening = found.span(str(video), 0, detector.batch_size)
     batch = np.stack([frame.pixels for frame in SpanDecoder(opening, detector.fit)])
-    detector.detect(batch, 0.25)  # the first call may compile the graph
 
     def command(video: Path, frames: int, *options: object, prefix: Sequence[str] = ()) -> float:
         run = (PROGRAM, "run", video, "--output", scratch / "out", "--overwrite", "--device", "cpu", *options)
@@ -69,7 +68,6 @@ def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[],
     longer = scratch / "longer.mp4"  # so that sampling, too, runs for much longer than it takes to start
     longer_frames = loop_video(video, longer, 2 * frames)
     one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
-    float32 = ("env", "STREETGRID_FLOAT32=1")
     return {  # what is compared runs back to back, since a shared machine's speed drifts
         "detect alone": partial(side_by_side, detect_alone, spans),
         "decode alone": partial(side_by_side, decode_alone, spans),
@@ -77,7 +75,6 @@ def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[],
         "a bare loop of decode and detect": partial(side_by_side, bare_loop, spans),
         OURS: partial(command, video, frames),
         "the same, one worker on one core": partial(command, video, frames, "--workers", 1, prefix=one_core),
-        "the same, all workers in float32": partial(command, video, frames, prefix=float32),
     }
 
 

@@ -11,7 +11,6 @@ from streetgrid.models.detector import Detector
 from streetgrid.models.extras import require_torch
 from streetgrid.models.nms import Nms
 from streetgrid.models.record import GRAPH_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
-from streetgrid.models.runtimes.bfloat16 import Bfloat16Detector, uses_bfloat16
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.fit import STRIDE, Fit
 
@@ -69,16 +68,13 @@ class TrainedModel:
         return load_network(self.record, self._read(WEIGHTS_FILE), f"{self.folder}/{WEIGHTS_FILE}")
 
     def load(self, device: str, threads: int) -> Detector:
-        if device != "cpu":
-            from streetgrid.models.runtimes.cuda import TorchDetector
+        if device == "cpu":
+            from streetgrid.models.runtimes.onnx import OnnxDetector
 
-            return TorchDetector(self.network(), self.record.fit, device)
-        graph, origin = self._read(GRAPH_FILE), f"{self.folder}/{GRAPH_FILE}"
-        if uses_bfloat16():
-            return Bfloat16Detector(graph, origin, self.record.fit, threads)
-        from streetgrid.models.runtimes.onnx import OnnxDetector
+            return OnnxDetector(self._read(GRAPH_FILE), f"{self.folder}/{GRAPH_FILE}", self.record.fit, threads)
+        from streetgrid.models.runtimes.cuda import TorchDetector
 
-        return OnnxDetector(graph, origin, self.record.fit, threads)
+        return TorchDetector(self.network(), self.record.fit, device)
 
     def _read(self, name: str) -> bytes:
         return read_model_file(f"{self.folder}/{name}")

@@ -1,4 +1,4 @@
-"""The path for any CPU: ONNX Runtime, in float32."""
+"""The CPU path: ONNX Runtime, in float32."""
 
 import numpy as np
 import onnxruntime

@@ -16,7 +16,7 @@ class FramePerThread(ABC):
     segment is left, and makes a frame's result independent of its batch and of the number of workers.
     """
 
-    batch_size = 16
+    batch_size = 8
 
     def __init__(self, fit: Fit, threads: int) -> None:
         self.fit = fit

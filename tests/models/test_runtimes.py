@@ -1,8 +1,4 @@
-import os
 import shutil
-import subprocess
-import sys
-from importlib.util import find_spec
 
 import numpy as np
 import onnx
@@ -14,15 +10,12 @@ from streetgrid.models.catalog import SHIPPED, WEIGHTS, open_model, open_trained
 from streetgrid.models.detector import detect_images
 from streetgrid.models.devices import count_gpus
 from streetgrid.models.images import decode_image, resize
-from streetgrid.models.runtimes.bfloat16 import Bfloat16Detector, uses_bfloat16
 from streetgrid.models.runtimes.cuda import TorchDetector
-from streetgrid.models.runtimes.onnx import OnnxDetector
 from streetgrid.schemas.boxes import iou
 from streetgrid.schemas.classes import CLASSES
 from streetgrid.schemas.errors import UsageError
 
 needs_gpu = pytest.mark.skipif(not count_gpus(), reason="there is no NVIDIA GPU")
-needs_bfloat16 = pytest.mark.skipif(not uses_bfloat16(), reason="this CPU has no bfloat16")
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +42,7 @@ def test_shipped_weights_find_a_real_person(name, photo):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("name", ["street", "grid-11"])
-def test_torch_agrees_with_onnx_runtime(name, device, photo, monkeypatch):
-    monkeypatch.setenv("STREETGRID_FLOAT32", "1")
+def test_torch_agrees_with_onnx_runtime(name, device, photo):
     model = open_trained(name)
     frames = np.stack([resize(image, model.record.fit.size(1920, 1080)) for image in (photo, photo[:, ::-1], photo)])
     on_torch = TorchDetector(model.network(), model.record.fit, device, batch_size=2).detect(frames, 0.1)
@@ -59,43 +51,6 @@ def test_torch_agrees_with_onnx_runtime(name, device, photo, monkeypatch):
         assert len(ours)
         assert ours.boxes == pytest.approx(theirs.boxes[nearest], abs=1.5)
         assert ours.scores == pytest.approx(theirs.scores[nearest], abs=0.02)
-
-
-@needs_bfloat16
-@pytest.mark.parametrize(("name", "shape"), [("street", (16, 9)), ("street", (2, 1)), ("grid-11", (16, 9))])
-def test_bfloat16_agrees_with_float32(name, shape, photo, monkeypatch):
-    model = open_trained(name)
-    frames = np.stack([resize(image, model.record.fit.size(*shape)) for image in (photo, photo[:, ::-1])])
-    fast = model.load("cpu", 2)
-    monkeypatch.setenv("STREETGRID_FLOAT32", "1")
-    exact = model.load("cpu", 2)
-    assert (type(fast), type(exact)) == (Bfloat16Detector, OnnxDetector)
-    for wanted, found in zip(exact.detect(frames, 0.25), fast.detect(frames, 0.1), strict=True):
-        nearest = np.abs(wanted.boxes[:, None] - found.boxes).max(axis=2).argmin(axis=1)
-        assert len(wanted)
-        assert iou(wanted.boxes, found.boxes[nearest]).min() > 0.95
-        assert wanted.scores == pytest.approx(found.scores[nearest], abs=0.03)
-
-
-def test_a_frames_result_depends_on_no_other_frame_or_thread(photo):
-    model = open_trained("street")
-    alone, together = model.load("cpu", 1), model.load("cpu", 3)
-    for size in (model.record.fit.size(16, 9), (320, 256)):
-        frames = np.stack([resize(np.roll(photo, -90 * shift, axis=1), size) for shift in range(9)])
-        together.detect(np.zeros((2, 96, 160, 3), np.uint8), 0.01)
-        for frame, found in zip(frames, together.detect(frames, 0.01), strict=True):
-            (wanted,) = alone.detect(frame[None], 0.01)
-            assert len(wanted)
-            assert (found.boxes.tolist(), found.scores.tolist()) == (wanted.boxes.tolist(), wanted.scores.tolist())
-
-
-@pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is not installed on this platform")
-def test_openvino_never_loads_its_telemetry(tmp_path):
-    (tmp_path / "openvino_telemetry.py").write_text("import os; os._exit(9)")  # found before the real one
-    script = "import sys; from streetgrid.models.catalog import open_model; open_model('street').load('cpu', 1);"
-    settings = os.environ | {"PYTHONPATH": str(tmp_path), "STREETGRID_FLOAT32": "0"}
-    assert subprocess.run([sys.executable, "-c", script + "sys.modules['openvino']"], env=settings).returncode == 0
-    assert subprocess.run([sys.executable, "-c", "import openvino"], env=settings).returncode == 9
 
 
 def test_running_out_of_memory_halves_the_batch(photo, monkeypatch):
@@ -112,9 +67,7 @@ def test_running_out_of_memory_halves_the_batch(photo, monkeypatch):
 
 
 @pytest.mark.parametrize(("file", "message"), [("model.onnx", "cannot load"), ("model.json", "not a streetgrid model")])
-@pytest.mark.parametrize("float32", ["0", "1"])
-def test_a_damaged_model_is_refused(tmp_path, file, message, float32, monkeypatch):
-    monkeypatch.setenv("STREETGRID_FLOAT32", float32)
+def test_a_damaged_model_is_refused(tmp_path, file, message):
     shutil.copytree(WEIGHTS / "street", tmp_path / "m")
     (tmp_path / "m" / file).write_text("damaged")
     with pytest.raises(UsageError, match=message):
