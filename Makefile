@@ -12,13 +12,13 @@ override VIDEO_DIR := $(value VIDEO_DIR)
 override OUTPUT_DIR := $(value OUTPUT_DIR)
 override LABELS := $(value LABELS)
 override DATA := $(value DATA)
-export VIDEO_DIR OUTPUT_DIR LABELS DATA FLINK_MASTER PROJECT REGION BUCKET IMAGE DEVICE
+override HELD_OUT := $(value HELD_OUT)
+export VIDEO_DIR OUTPUT_DIR LABELS DATA HELD_OUT FLINK_MASTER PROJECT REGION BUCKET IMAGE DEVICE
 require = $(if $($(1)),,$(error set $(1), as in: make $(2) $(1)=$(3)))
-COMMA := ,
 STORES := $(if $(findstring s3://,$(VIDEO_DIR) $(OUTPUT_DIR) $(LABELS)),$(VENV)/.has-s3) \
   $(if $(findstring gs://,$(VIDEO_DIR) $(OUTPUT_DIR) $(LABELS)),$(VENV)/.has-gcs)
 
-.PHONY: help install run-local run-flink run-dataflow image test test-accuracy test-flink test-dataflow lint flink-lock bench bench-count bench-people accuracy weights
+.PHONY: help install run-local run-flink run-dataflow image test test-accuracy test-flink test-gcs test-dataflow lint flink-lock bench bench-gpu bench-feeding bench-count bench-archive bench-people bench-liu accuracy shards weights
 
 help:
 	@sed -n 's/^## //p' Makefile
@@ -39,24 +39,27 @@ ifneq ($(filter run-dataflow,$(MAKECMDGOALS)),)
 $(call require,PROJECT,run-dataflow,my-project)$(call require,REGION,run-dataflow,europe-west2)
 $(call require,BUCKET,run-dataflow,my-bucket)$(call require,IMAGE,run-dataflow,what-make-image-built)
 endif
-run-dataflow: .venv-dataflow/.has-dataflow
+# The submitter opens the model, and an hf: model needs torch for that. The workers need it for a GPU too.
+SUBMITTER_EXTRA := dataflow$(if $(findstring hf:,$(ARGS)),-torch)
+IMAGE_EXTRA := $(if $(filter cuda,$(DEVICE)),dataflow-torch,$(SUBMITTER_EXTRA))
+run-dataflow: .venv-dataflow/.has-$(SUBMITTER_EXTRA)
 	@bucket="gs://$${BUCKET#gs://}"; bucket="$${bucket%/}"; \
 	.venv-dataflow/bin/$(RUN) --output "$${OUTPUT_DIR:-$$bucket/out}" --runner=DataflowRunner --project="$$PROJECT" \
 	  --region="$$REGION" --temp_location="$$bucket/temp" --sdk_container_image="$$IMAGE" $(ARGS)
 
-## make image IMAGE=name [DEVICE=cuda]     the workers' image, with this machine's Python, Beam and libraries
-image: .venv-dataflow/.has-dataflow
+## make image IMAGE=name [DEVICE=cuda] [ARGS='--model hf:...']     the workers' image, with the submitter's versions
+image: .venv-dataflow/.has-$(IMAGE_EXTRA)
 	$(call require,IMAGE,image,registry/streetgrid:1)
 	mkdir -p build
 	.venv-dataflow/bin/python -m pip freeze --exclude-editable > build/constraints.txt
 	docker build --platform linux/amd64 --file deploy/Dockerfile --tag "$$IMAGE" \
 	  --build-arg PYTHON="$$(.venv-dataflow/bin/python -c 'import sys; print(*sys.version_info[:2], sep=".")')" \
 	  --build-arg BEAM="$$(sed -n 's/^apache.beam==//p' build/constraints.txt)" \
-	  --build-arg EXTRAS=dataflow$(if $(filter cuda,$(DEVICE)),$(COMMA)torch) .
+	  --build-arg EXTRAS=$(IMAGE_EXTRA) .
 
 ## make test                    lints, types and tests
 test: lint
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 ## make test-accuracy           the shipped models' floors, on the real footage in ../shared/data
 test-accuracy: install
@@ -66,9 +69,17 @@ test-accuracy: install
 test-flink: install
 	$(BIN)/pytest -m flink
 
-## make test-dataflow           the create-job request, against a server on loopback
-test-dataflow: install .venv-dataflow/.has-dataflow
-	$(BIN)/pytest -m dataflow
+## make test-gcs                storage, the lease and a kill, on an emulator of Cloud Storage; needs Go
+GCS_TEST_NEEDS := .venv-test-gcs/.has-test-gcs build/bin/fake-gcs-server
+test-gcs: $(GCS_TEST_NEEDS)
+	.venv-test-gcs/bin/pytest -m gcs tests/pipeline/test_object_store.py tests/pipeline/test_store_requests.py
+
+## make test-dataflow           the create-job request, and its graph run as the image would; needs Go
+test-dataflow: $(GCS_TEST_NEEDS) .venv-dataflow/.has-dataflow
+	.venv-test-gcs/bin/pytest -m dataflow tests/pipeline/runners/test_dataflow.py
+
+build/bin/fake-gcs-server:
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/fsouza/fake-gcs-server@v1.56.1
 
 lint: install
 	$(BIN)/ruff check
@@ -89,32 +100,61 @@ accuracy: $(VENV)/.has-torch
 	$(call require,DATA,accuracy,data/val)
 	$(BIN)/python benchmarks/accuracy.py "$$DATA" $(ARGS)
 
-## make bench-count DATA=dir    IDF1, count error and speed, on videos with labelled tracks
-bench-count: .venv-bench/.has-bench
-	$(call require,DATA,bench-count,data/val/video)
-	PYTHONPATH=tests .venv-bench/bin/python benchmarks/counting.py "$$DATA" $(ARGS)
+## make bench-count DATA=dir    mAP, IDF1, count error and speed, on videos with labelled tracks and crossings
+bench-count: install
+	$(call require,DATA,bench-count,data/val)
+	PYTHONPATH=tests $(BIN)/python benchmarks/counting.py "$$DATA" $(ARGS)
+
+## make bench-gpu VIDEO=clip.mp4         parity, speed, whole runs and training, on a GPU machine
+bench-gpu: $(VENV)/.has-torch
+	$(call require,VIDEO,bench-gpu,1080p.mp4)
+	$(BIN)/python benchmarks/gpu.py "$$VIDEO" $(ARGS)
+
+## make bench-feeding           the frames a second that one process can feed to its GPUs
+bench-feeding: $(VENV)/.has-base
+	$(BIN)/python benchmarks/feeding.py $(ARGS)
+
+## make bench-archive VIDEO=clip.mp4     count, one more file and a query, at 10,000 files of one camera
+bench-archive: $(VENV)/.has-base
+	$(call require,VIDEO,bench-archive,clip.mp4)
+	$(BIN)/python benchmarks/archive.py "$$VIDEO" $(ARGS)
 
 ## make bench-people DATA=dir   the time of acf, dpm and window-cnn, and the gain of dpm's parts
 bench-people: $(VENV)/.has-base
 	$(call require,DATA,bench-people,data/val/inria)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/people.py "$$DATA"
 
-## make weights DATA=dir        trains the shipped models anew, on the label sets in dir; resumes
+## make bench-liu DATA=dir      mAP50 after ten minutes of fine-tuning on labelled video, by Liu's protocol
+bench-liu: $(VENV)/.has-torch
+	$(call require,DATA,bench-liu,data/val/video)
+	$(BIN)/python benchmarks/liu.py "$$DATA" $(ARGS)
+
+## make weights DATA=dir HELD_OUT=dir     trains the shipped models on the sources of recipe/sources.toml; needs a GPU
 SHIPPED := street grid acf dpm window-cnn
 weights: $(SHIPPED:%=build/weights/%/model.json)
 	rm -f build/weights/*/training.png
 	cp -r build/weights/* models/weights/
-	rm -r build/weights build/whole-street
 
-TRAIN = $(call require,DATA,weights,data/train)$(BIN)/streetgrid train --output $(@D) --holdout 0
-build/whole-street/model.json: | $(VENV)/.has-torch
-	$(TRAIN) "$$DATA" --backbone timm/mobilenetv4_conv_small.e2400_r224_in1k --steps 12000 $(ARGS)
-build/weights/street/model.json: build/whole-street/model.json
-	$(TRAIN) "$$DATA" --model $(<D) --prune 0.35 --batch-size 8 --rate 0.0003 --steps 4000 $(ARGS)
-build/weights/grid/model.json: build/whole-street/model.json
-	$(TRAIN) "$$DATA" --model grid-13 --backbone $(<D) --steps 1900 $(ARGS)
+## make shards DATA=dir HELD_OUT=dir      only packs those sources, in build/shards, to train on another machine
+shards: build/shards/.whole
+# An earlier street, which only finds the gaps in the sources' labels.
+build/street-0.2.0/model.json:
+	mkdir -p $(@D)
+	git archive 11e67e2:models/weights/street | tar x -C $(@D)
+build/shards/.whole: build/street-0.2.0/model.json | $(VENV)/.has-torch
+	$(call require,DATA,shards,data/train)$(call require,HELD_OUT,shards,data/val/coco)
+	$(BIN)/python recipe/gather.py "$$DATA" $(@D) --student $(<D) --held-out "$$HELD_OUT"
+	touch $@
+
+# About 18 minutes for both, on an H100 with 16 cores.
+TRAIN = $(BIN)/python -m streetgrid.models.training build/shards --output $(@D) --holdout 0 --device cuda --batch-size 128
+build/weights/street/model.json: build/shards/.whole
+	$(TRAIN) --backbone timm/mobilenetv4_conv_small.e2400_r224_in1k --rate 0.003 --crowds 0.4 --echoes 1 --steps 23579
+build/weights/grid/model.json: build/weights/street/model.json
+	$(TRAIN) --model grid-13 --backbone $(<D) --echoes 3 --steps 4440
 build/weights/%/model.json: | $(VENV)/.has-torch
-	$(TRAIN) "$$DATA/inria" --negatives "$$DATA/background" "$$DATA/coco" --model $* $(ARGS)
+	$(call require,DATA,weights,data/train)
+	$(BIN)/streetgrid train "$$DATA/inria" --negatives "$$DATA/background" "$$DATA/coco" --model $* --output $(@D) --holdout 0
 
 # Needs Maven. Run it when the pin of Beam moves.
 flink-lock:
@@ -137,11 +177,11 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS_$*)'
 	@touch $@
 
-# Google's clients, and pandas, would slow every import of Beam, so they live apart.
-.venv-dataflow/.has-dataflow .venv-bench/.has-bench: pyproject.toml
-	@echo "Installing streetgrid[$(@D:.venv-%=%)] into $(@D), which takes a while the first time" >&2
+# Google's clients would slow every import of Beam, so they live apart.
+.venv-dataflow/.has-dataflow .venv-dataflow/.has-dataflow-torch .venv-test-gcs/.has-test-gcs: pyproject.toml
+	@echo "Installing streetgrid[$(@F:.has-%=%)] into $(@D), which takes a while the first time" >&2
 	@$(PYTHON) -m venv $(@D)
-	@$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[$(@D:.venv-%=%)]'
+	@$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[$(@F:.has-%=%)]'
 	@touch $@
 
 # The peer is AGPL and no dependency of ours, so it lives apart.

@@ -13,17 +13,18 @@ from pathlib import Path
 
 import numpy as np
 
-from streetgrid.models.catalog import SHIPPED, open_model
-from streetgrid.models.curves import Curve, mean
+from streetgrid.models.catalog import SHIPPED, load_predictor, open_model
 from streetgrid.models.detector import Detector
-from streetgrid.models.devices import choose_device, count_cores
+from streetgrid.models.devices import choose_device
+from streetgrid.models.evaluation.curves import Curve, mean
 from streetgrid.models.nms import Nms
+from streetgrid.models.predictor import Predictor
 from streetgrid.models.training.teacher import DEFAULT_TEACHER
 from streetgrid.pipeline.report.wording import percent
-from streetgrid.schemas.classes import CLASSES
-from streetgrid.transforms.labels.sets import LabelOptions
-from streetgrid.transforms.pictures import Footage, find_footage
-from streetgrid.transforms.study import match_under_rules
+from streetgrid.schemas.values import input_size
+from streetgrid.transforms.datasets.pictures import Dataset, find_datasets
+from streetgrid.transforms.datasets.sets import LabelOptions
+from streetgrid.transforms.metrics.study import match_under_rules
 
 TIMED_S = 3
 MOST_IMAGES = 150  # of a set, evenly spaced: a large model needs seconds for each
@@ -36,12 +37,12 @@ def rules_for(name: str, default: Nms, overlaps: list[float]) -> list[Nms]:
     return [replace(default, iou=iou, tolerance=each) for iou in overlaps or [default.iou] for each in tolerances]
 
 
-def ap50(detector: Detector, rules: list[Nms], sets: list[Footage], step: int) -> dict[Nms, dict[str, float | None]]:
+def ap50(predictor: Predictor, rules: list[Nms], sets: list[Dataset], step: int) -> dict[Nms, dict[str, float | None]]:
     strides = [step if each.video else -(-len(each.frames) // MOST_IMAGES) for each in sets]
     chosen = [(each, each.frames[::stride].tolist()) for each, stride in zip(sets, strides, strict=True)]
     return {
         rule: {label: Curve.of(matches, 0.5).average_precision() for label, matches in by_class.items()}
-        for rule, by_class in match_under_rules(detector, rules, chosen).items()
+        for rule, by_class in match_under_rules(predictor, rules, chosen).items()
     }
 
 
@@ -62,19 +63,20 @@ def main() -> None:
     parser.add_argument("--model", nargs="+", default=[*SHIPPED, DEFAULT_TEACHER])
     parser.add_argument("--step", type=int, default=10, help="take every so many frames of a video")
     parser.add_argument("--iou", type=float, nargs="+", default=[], help="NMS thresholds to try")
+    parser.add_argument("--size", type=input_size, default="auto")
     options = parser.parse_args()
 
     sets = defaultdict(list)
-    for footage in find_footage([str(options.data)], LabelOptions()):
-        sets[Path(footage.found.origin).parent.name].append(footage)
+    for dataset in find_datasets([str(options.data)], LabelOptions()):
+        sets[Path(dataset.found.origin).parent.name].append(dataset)
     for number, name in enumerate(options.model):
         model = open_model(name)
-        detector = model.load(choose_device("auto", model.supports_cuda), count_cores())
-        rules, fps = rules_for(name, model.nms, options.iou), frames_per_second(detector)
+        predictor = load_predictor(model, choose_device("auto", model.supports_cuda), options.size)
+        rules, fps = rules_for(name, model.nms, options.iou), frames_per_second(predictor.detector)
         columns: dict[str, dict[Nms, float | None]] = {}
-        for title, footage_list in sets.items():
-            results = ap50(detector, rules, footage_list, options.step)
-            labels = [label for label in CLASSES if results[rules[0]].get(label) is not None]
+        for title, datasets in sets.items():
+            results = ap50(predictor, rules, datasets, options.step)
+            labels = [label for label in model.classes.names if results[rules[0]].get(label) is not None]
             columns |= {f"{title} {label}": {rule: results[rule][label] for rule in rules} for label in labels}
             if len(labels) > 1:
                 columns[f"{title} **mean**"] = {rule: mean(results[rule].values()) for rule in rules}

@@ -16,7 +16,7 @@ class Cost(NamedTuple):
     peak_mb: float  # of the process and its children together, with shared pages counted once
 
 
-def loop_video(clip: Path, target: Path, least_frames: int) -> int:
+def loop_video(clip: Path, target: Path, least_frames: int, exactly: bool = False) -> int:
     """Repeats a clip without encoding it again, and returns the number of frames."""
     frames = offset = 0
     with av.open(target, "w") as output:
@@ -25,6 +25,8 @@ def loop_video(clip: Path, target: Path, least_frames: int) -> int:
                 stream = output.streams[0] if frames else output.add_stream_from_template(source.streams.video[0])
                 length = 0
                 for packet in source.demux(video=0):
+                    if exactly and frames == least_frames:
+                        break
                     if packet.size and packet.pts is not None and packet.dts is not None:
                         length += packet.duration or 1
                         packet.pts, packet.dts, packet.stream = packet.pts + offset, packet.dts + offset, stream

@@ -25,13 +25,14 @@ def run(videos: Path, output: Path, *options: object, watch_memory: bool = False
     return cost_of(PROGRAM, "run", videos, *options, watch_memory=watch_memory)
 
 
-def shrink(clip: Path, target: Path, frames: int) -> Path:
+def shrink(clip: Path, target: Path, frames: int, stamp: int = 0) -> Path:
+    """The `stamp` is drawn in a corner, since files with the same pictures are analysed only once."""
     with av.open(clip) as source, av.open(target, "w") as output:
         stream = output.add_stream("libx264", 25, width=320, height=180)
         for _, frame in zip(range(frames), source.decode(video=0), strict=False):
-            output.mux(
-                stream.encode(av.VideoFrame.from_ndarray(frame.to_ndarray(width=320, height=180, format="rgb24")))
-            )
+            pixels = frame.to_ndarray(width=320, height=180, format="rgb24")
+            pixels[:4, :64] = (255 * (stamp >> np.arange(16) & 1)).repeat(4)[:, None]
+            output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
         output.mux(stream.encode())
     return target
 
@@ -55,12 +56,11 @@ def length(clip: Path, scratch: Path) -> None:
 
 
 def files(clip: Path, scratch: Path) -> None:
-    tiny = shrink(clip, scratch / "tiny.mp4", 1)
     for count in (1000, 10_000):
         videos, output = scratch / f"videos-{count}", scratch / f"out-{count}"
         for number in range(count):
             (videos / f"{number % 10}").mkdir(parents=True, exist_ok=True)
-            shutil.copy(tiny, videos / f"{number % 10}/{number}.mp4")
+            shrink(clip, videos / f"{number % 10}/{number}.mp4", 1, stamp=number)
         first_s, again_s = run(videos, output).wall_s, run(videos, output).wall_s
         print(f"{count:,} files: {1000 * first_s / count:.1f} ms each; again, with nothing to do: {again_s:.1f} s")
 

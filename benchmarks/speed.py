@@ -13,20 +13,19 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import av
-import numpy as np
 from common import PROGRAM, cost_of, loop_video
 
-from streetgrid.models.catalog import open_model
+from streetgrid.models.catalog import load_predictor, open_model
 from streetgrid.models.devices import count_cores
-from streetgrid.schemas.video import Span
-from streetgrid.transforms.video.decode import SpanDecoder
+from streetgrid.schemas.video import Segment
+from streetgrid.transforms.video.decode import SegmentDecoder
 from streetgrid.transforms.video.probe import probe
 
-PEER_FRAMES = {"onnx": 4000, "openvino": 4000, "torch": 1000}  # about a minute of each
+PEER_SHARES = {"onnx": 1 / 4, "openvino": 1 / 4, "torch": 1 / 16}  # of our own number
 OURS, PEER = "streetgrid run, whole command", "Ultralytics YOLO26n, onnx"
 
 
@@ -37,50 +36,45 @@ def side_by_side(work: Callable[..., int], parts: Sequence[object]) -> float:
         return sum(pool.map(work, parts)) / (time.perf_counter() - started)
 
 
-def decode_alone(span: Span) -> int:
-    with av.open(span.url) as container:
+def decode_alone(segment: Segment) -> int:
+    with av.open(segment.url) as container:
         stream = container.streams.video[0]
         stream.codec_context.thread_count = 1
-        container.seek(int(span.ticks[0]), stream=stream)
-        return sum(1 for _ in zip(range(span.start, span.stop), container.decode(stream), strict=False))
+        container.seek(int(segment.pts[0]), stream=stream)
+        return sum(1 for _ in zip(range(segment.start, segment.stop), container.decode(stream), strict=False))
 
 
 def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[], float]]:
-    model, cores, found = open_model("street"), count_cores(), probe(str(video))
-    detector = model.load("cpu", cores)
-    starts = [int(found.entries[len(found.entries) * part // cores]) for part in range(cores)]
-    spans = [found.span(str(video), *ends) for ends in pairwise([*starts, frames])]
-    opening = found.span(str(video), 0, detector.batch_size)
-    batch = np.stack([frame.pixels for frame in SpanDecoder(opening, detector.fit)])
+    predictor, cores, found = load_predictor(open_model("street")), count_cores(), probe(str(video))
+    batch_size = predictor.detector.batch_size
+    starts = [int(found.keyframes[len(found.keyframes) * part // cores]) for part in range(cores)]
+    segments = [found.segment(str(video), *ends) for ends in pairwise([*starts, frames])]
+    opening = found.segment(str(video), 0, batch_size)
+    batch = [frame.pixels for frame in SegmentDecoder(opening, predictor.useful_size)]
 
     def command(video: Path, frames: int, *options: object, prefix: Sequence[str] = ()) -> float:
         run = (PROGRAM, "run", video, "--output", scratch / "out", "--overwrite", "--device", "cpu", *options)
         return frames / cost_of(*prefix, *run).wall_s
 
-    def bare_loop(span: Span) -> int:
-        decoded = (frame.pixels for frame in SpanDecoder(span, detector.fit))
-        batches = iter(lambda: list(islice(decoded, detector.batch_size)), [])
-        return sum(len(detector.detect(np.stack(each), 0.25)) for each in batches)
-
     def detect_alone(_: object) -> int:
-        return sum(len(detector.detect(batch, 0.25)) for _ in range(50))
+        return sum(len(predictor.predict(batch)) for _ in range(50))
 
     longer = scratch / "longer.mp4"  # so that sampling, too, runs for much longer than it takes to start
     longer_frames = loop_video(video, longer, 2 * frames)
     one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
     return {  # what is compared runs back to back, since a shared machine's speed drifts
-        "detect alone": partial(side_by_side, detect_alone, spans),
-        "decode alone": partial(side_by_side, decode_alone, spans),
+        "detect alone": partial(side_by_side, detect_alone, segments),
+        "decode alone": partial(side_by_side, decode_alone, segments),
         "`--fps 2`, in frames of footage": partial(command, longer, longer_frames, "--fps", 2),
-        "a bare loop of decode and detect": partial(side_by_side, bare_loop, spans),
         OURS: partial(command, video, frames),
-        "the same, one worker on one core": partial(command, video, frames, "--workers", 1, prefix=one_core),
+        "the same, with `--per-frame`": partial(command, video, frames, "--per-frame"),
+        "the default, one worker on one core": partial(command, video, frames, "--workers", 1, prefix=one_core),
     }
 
 
-def peer_fps(python: Path, video: Path, runtime: str, scratch: Path) -> float:
+def peer_fps(python: Path, video: Path, runtime: str, frames: int, scratch: Path) -> float:
     script = Path(__file__).with_name("peer.py").absolute()
-    command = [python.absolute(), script, video, runtime, str(PEER_FRAMES[runtime])]
+    command = [python.absolute(), script, video, runtime, str(round(frames * PEER_SHARES[runtime]))]
     settings = os.environ | {
         "YOLO_OFFLINE": "1",
         "YOLO_AUTOINSTALL": "false",
@@ -104,8 +98,8 @@ def main() -> None:
         frames = loop_video(options.clip, video, options.frames)
         footage_fps = frames / probe(str(video)).duration_s
         cases = own_cases(video, frames, scratch)
-        for runtime in PEER_FRAMES if options.peer else ():
-            cases[f"Ultralytics YOLO26n, {runtime}"] = partial(peer_fps, options.peer, video, runtime, scratch)
+        for runtime in PEER_SHARES if options.peer else ():
+            cases[f"Ultralytics YOLO26n, {runtime}"] = partial(peer_fps, options.peer, video, runtime, frames, scratch)
         rates: dict[str, list[float]] = {name: [] for name in cases}
         for _ in range(options.rounds):
             for name, case in cases.items():

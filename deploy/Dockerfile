@@ -12,7 +12,7 @@ COPY schemas schemas
 COPY models models
 COPY transforms transforms
 COPY pipeline pipeline
-# torch brings its own CUDA libraries, so the same base serves GPUs.
+# torch brings its own CUDA libraries, so the same base serves GPUs. The extra `dataflow-torch` pins their version.
 RUN pip install --no-cache-dir --constraint constraints.txt ".[${EXTRAS}]" && pip check
 
 COPY --from=beam /opt/apache/beam /opt/apache/beam

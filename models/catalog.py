@@ -2,17 +2,22 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-import fsspec
-
+from streetgrid.models import stores
 from streetgrid.models.detector import Detector
-from streetgrid.models.extras import require_torch
+from streetgrid.models.devices import count_cores
+from streetgrid.models.extras import HUB, require_torch
 from streetgrid.models.nms import Nms
-from streetgrid.models.record import GRAPH_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
+from streetgrid.models.predictor import Predictor
+from streetgrid.models.record import EXPORT_FILE, GRAPH_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
+from streetgrid.models.runtimes.python import PythonModel
+from streetgrid.schemas.classes import STREET_CLASSES, ClassList
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.fit import STRIDE, Fit
+from streetgrid.schemas.values import InputSize
 
 if TYPE_CHECKING:
     from streetgrid.models.networks.base import Network
@@ -21,7 +26,7 @@ WEIGHTS = Path(__file__).parent / "weights"
 GRID_FITS = {f"grid-{cells}": Fit("stretch", cells * STRIDE, cells * STRIDE) for cells in (9, 11, 13)}
 SHIPPED = ("street", *GRID_FITS)
 PEOPLE = ("acf", "dpm", "window-cnn")  # shipped too, but they find only people, and are no networks to fine-tune
-HUB_PREFIX = "hf:"
+HUB_PREFIX, PYTHON_PREFIX = "hf:", "py:"
 
 
 class Model(Protocol):
@@ -36,7 +41,14 @@ class Model(Protocol):
         """The model's own default."""
 
     @property
+    def classes(self) -> ClassList: ...
+
+    @property
     def supports_cuda(self) -> bool: ...
+
+    @property
+    def fixed_size(self) -> tuple[int, int] | None:
+        """The only (width, height) that it takes, if there is just one."""
 
     def load(self, device: str, threads: int) -> Detector: ...
 
@@ -48,6 +60,7 @@ class TrainedModel:
     folder: str
     record: ModelRecord
     supports_cuda = True
+    fixed_size = None
 
     @staticmethod
     def open(folder: str) -> "TrainedModel":
@@ -59,8 +72,13 @@ class TrainedModel:
         return self.record.nms
 
     @property
+    def classes(self) -> ClassList:
+        return self.record.classes
+
+    @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self._read(GRAPH_FILE) + repr(self.record.fit).encode()).hexdigest()
+        facts = repr(self.record.fit) + ("" if self.classes == STREET_CLASSES else repr(self.classes))
+        return hashlib.sha256(self._read(GRAPH_FILE) + facts.encode()).hexdigest()
 
     def network(self) -> "Network":
         from streetgrid.models.networks.build import load_network
@@ -71,7 +89,11 @@ class TrainedModel:
         if device == "cpu":
             from streetgrid.models.runtimes.onnx import OnnxDetector
 
-            return OnnxDetector(self._read(GRAPH_FILE), f"{self.folder}/{GRAPH_FILE}", self.record.fit, threads)
+            detector = OnnxDetector(self._read(GRAPH_FILE), f"{self.folder}/{GRAPH_FILE}", self.record.fit, threads)
+            if (scored := detector.count_classes()) != len(self.classes):
+                listed = f"{self.folder}/{RECORD_FILE} lists {len(self.classes)} classes"
+                raise UsageError(f"{listed}, but the network scores {scored}")
+            return detector
         from streetgrid.models.runtimes.cuda import TorchDetector
 
         return TorchDetector(self.network(), self.record.fit, device)
@@ -84,7 +106,7 @@ class TrainedModel:
 class PeopleModel(TrainedModel):
     supports_cuda = False
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self._read(WEIGHTS_FILE) + repr(self.record.fit).encode()).hexdigest()
 
@@ -95,25 +117,27 @@ class PeopleModel(TrainedModel):
 
 
 def read_model_file(url: str) -> bytes:
-    filesystem, path = fsspec.url_to_fs(url)
     try:
-        with filesystem.open(path) as file:
-            return file.read()
-    except OSError as error:
-        raise UsageError(f"cannot read the model file {url}: {error.strerror or type(error).__name__}") from error
+        return stores.call("read the model file", url, lambda filesystem, path: filesystem.cat_file(path))
+    except stores.StorageError as error:
+        if error.lasting:  # a wrong name or a missing permission, which is the user's to mend
+            raise UsageError(str(error)) from error
+        raise
 
 
 def is_path(name: str) -> bool:
-    return name not in (*SHIPPED, *PEOPLE) and not name.startswith(HUB_PREFIX)
+    return name not in (*SHIPPED, *PEOPLE) and not name.startswith((HUB_PREFIX, PYTHON_PREFIX))
 
 
-def open_model(name: str) -> Model:
-    """Raises a `UsageError` with the reason if the model can't be used."""
+def open_model(name: str, check: bool = True) -> Model:
+    """Raises a `UsageError` with the reason if the model can't be used. `check` tries a folder's graph out too."""
     if name.startswith(HUB_PREFIX):
-        require_torch(f"the model {name}")
+        require_torch(f"the model {name}", HUB)
         from streetgrid.models.runtimes.hub import HubModel
 
         return HubModel(name.removeprefix(HUB_PREFIX))
+    if name.startswith(PYTHON_PREFIX):
+        return PythonModel(name.removeprefix(PYTHON_PREFIX))
     if name.lower().endswith(".onnx"):
         if name.endswith(f"/{GRAPH_FILE}") and _holds_record(name.removesuffix(f"/{GRAPH_FILE}")):
             return open_model(name.removesuffix(f"/{GRAPH_FILE}"))
@@ -121,9 +145,27 @@ def open_model(name: str) -> Model:
 
         return UltralyticsModel(read_model_file(name), name)
     model = _open_folder(name)
-    if is_path(name):
+    if check and is_path(name):
         model.load("cpu", 1)  # a damaged graph shows only as it loads
     return model
+
+
+def files_of(name: str) -> dict[str, bytes]:
+    """What a copy of a model consists of, with the file that makes it whole last. Nothing, for `hf:` and `py:`."""
+    if name.startswith((HUB_PREFIX, PYTHON_PREFIX)):
+        return {}
+    if not isinstance(model := open_model(name, check=False), TrainedModel):
+        return {EXPORT_FILE: read_model_file(name)}
+    held = (file for file in (WEIGHTS_FILE, GRAPH_FILE) if stores.info(f"{model.folder}/{file}"))
+    record = {RECORD_FILE: model.record.to_json().encode()}
+    return {file: read_model_file(f"{model.folder}/{file}") for file in held} | record
+
+
+def load_predictor(model: Model, device: str = "cpu", size: InputSize = "auto") -> Predictor:
+    """The model with its own NMS, on all cores. One that can't use a GPU runs on the CPU."""
+    return Predictor(
+        model.load(device if model.supports_cuda else "cpu", count_cores()), model.nms, size, model.classes
+    )
 
 
 def open_trained(name: str) -> TrainedModel:
@@ -140,9 +182,12 @@ def _open_folder(name: str) -> TrainedModel:
     if name in GRID_FITS:  # one set of weights, trained at all three sizes
         model = TrainedModel.open(str(WEIGHTS / "grid"))
         return replace(model, record=replace(model.record, fit=GRID_FITS[name]))
-    if name.startswith(HUB_PREFIX) or not _holds_record(name):
+    if name.startswith((HUB_PREFIX, PYTHON_PREFIX)) or name.lower().endswith(".onnx"):
+        raise UsageError(f"{name} can't be trained; start from street, a grid, or a folder that train wrote")
+    if not _holds_record(name):
         raise UsageError(
-            f"the model '{name}' is none of {', '.join(SHIPPED + PEOPLE)}, and no folder with a {RECORD_FILE}"
+            f"the model '{name}' is none of {', '.join(SHIPPED + PEOPLE)}, and no folder with a {RECORD_FILE}; "
+            f"other people's models are named FILE.onnx or {HUB_PREFIX}REPOSITORY, and yours {PYTHON_PREFIX}MODULE:NAME"
         )
     return TrainedModel.open(name)
 
@@ -152,5 +197,4 @@ def is_trained(name: str) -> bool:
 
 
 def _holds_record(folder: str) -> bool:
-    filesystem, path = fsspec.url_to_fs(folder)
-    return filesystem.isfile(f"{path}/{RECORD_FILE}")
+    return stores.info(f"{folder}/{RECORD_FILE}") is not None

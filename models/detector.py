@@ -1,15 +1,12 @@
 """What the pipeline asks of a model."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
 
-from streetgrid.models.images import resize
-from streetgrid.models.nms import Nms
 from streetgrid.schemas.boxes import Detections
-from streetgrid.schemas.classes import CLASSES, class_index
+from streetgrid.schemas.classes import CLASSES, STREET_CLASSES
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.fit import Fit
 
@@ -36,30 +33,16 @@ def best_per_cell(boxes: np.ndarray, scores: np.ndarray, min_score: float) -> De
     return found[np.argsort(-found.scores, kind="stable")[:MAX_CANDIDATES]]
 
 
+def best_per_box(found: Detections) -> Detections:
+    """Some models list a box once for each class that it may have. Keeps the best of those."""
+    found = found[np.argsort(-found.scores, kind="stable")]
+    return found[np.sort(np.unique(found.boxes, axis=0, return_index=True)[1])]
+
+
 def our_classes(names: Mapping[int, str], origin: str) -> np.ndarray:
     """A look-up table from another model's class numbers to ours, by name. Negative where we have no such class."""
-    table = np.full(max(names, default=0) + 1, -1, np.int8)
-    for number, name in names.items():
-        if (index := class_index(name)) is not None:
-            table[number] = index
+    table = STREET_CLASSES.numbers_of(names.get(number, "") for number in range(max(names, default=0) + 1))
     if table.max() < 0:
         theirs = ", ".join(list(names.values())[:5])
         raise UsageError(f"{origin} detects none of {', '.join(CLASSES)}; its classes begin {theirs}")
     return table
-
-
-def detect_images(detector: Detector, images: Sequence[np.ndarray], nms: Nms, min_score: float) -> list[Detections]:
-    """Final detections for RGB images of any sizes, each in its own pixels."""
-    by_size = defaultdict(list)
-    for position, image in enumerate(images):
-        by_size[detector.fit.size(image.shape[1], image.shape[0])].append(position)
-
-    results = [Detections.empty()] * len(images)
-    for size, positions in by_size.items():
-        for start in range(0, len(positions), detector.batch_size):
-            batch = positions[start : start + detector.batch_size]
-            frames = np.stack([resize(images[position], size) for position in batch])
-            for position, found in zip(batch, detector.detect(frames, nms.candidate_floor(min_score)), strict=True):
-                height, width = images[position].shape[:2]
-                results[position] = nms(found.resized(size, (width, height)), min_score)
-    return results

@@ -18,6 +18,7 @@ def encode_jpeg(image: np.ndarray, quality: int = 92) -> bytes:
     ].tobytes()
 
 
-def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def resize(image: np.ndarray, size: tuple[int, int], into: np.ndarray | None = None) -> np.ndarray:
+    """Enlarges bicubically, since bilinear enlargement blurs small objects."""
     shrinks = size[0] * size[1] < image.shape[0] * image.shape[1]
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    return cv2.resize(image, size, into, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)

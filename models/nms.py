@@ -1,15 +1,18 @@
 """Non-maximum suppression: greedy, Liu's scale-based rule, and the clustering of Tabor et al."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
-import cv2
 import numpy as np
 
-from streetgrid.schemas.boxes import Detections, area, intersection, iou
+from streetgrid.schemas.boxes import Detections, Stacked, area, intersection
+from streetgrid.schemas.classes import STREET_CLASSES, ClassList, Kind
 
 CONTAINED = 0.95
 """A box contains another when it covers this share of it: regressed edges never coincide exactly."""
+NESTED, PART_SHARE = 0.85, 0.6
+"""Where one box covers `NESTED` of another, they are one vehicle at `PART_SHARE` of the usual IoU."""
 MEMBER_SHARE = 0.5
 """A box moves its cluster's mean only if it has this share of the best score, so that no threshold changes a box."""
 MAX_DETECTIONS = 300
@@ -17,64 +20,93 @@ MAX_DETECTIONS = 300
 
 @dataclass(frozen=True)
 class Nms:
+    """Keeps one box of each object. Boxes of one `Kind` can be rivals whatever their classes."""
+
     method: Literal["scale", "greedy", "cluster"] = "scale"
     iou: float = 0.5
-    """Boxes of one class that overlap by more than this are rivals."""
+    """Boxes that overlap by more than this are rivals."""
     tolerance: float = 0.15
     """The paper's lambda: how far below the best score, as a share of it, a larger box may be and still win."""
+    vehicle_iou: float = 0.5
+    """In place of `iou` for cars, trucks and buses, which can't stand as close together as people do."""
 
     def candidate_floor(self, min_score: float) -> float:
         """The lowest score that can still shape a result at `min_score`."""
         return min_score * {"scale": 1 - self.tolerance, "greedy": 1, "cluster": MEMBER_SHARE}[self.method]
 
-    def __call__(self, candidates: Detections, min_score: float) -> Detections:
+    def __call__(self, candidates: Detections, min_score: float, classes: ClassList = STREET_CLASSES) -> Detections:
         """The survivors that score at least `min_score`, best first.
 
         Raising `min_score` only cuts the result short, so one pass at a low score serves every higher one.
         """
-        ranked = candidates[np.argsort(-candidates.scores, kind="stable")]
-        best = _greedy(ranked[ranked.scores >= min_score], self.iou)[:MAX_DETECTIONS]
-        if self.method == "greedy" or not len(best):
-            return ranked[best]
-        rivals = self._rivals(ranked, best)
-        boxes = (
-            ranked.boxes[self._winners(ranked, best, rivals)]
-            if self.method == "scale"
-            else _means(ranked, best, rivals)
+        return self.each([candidates], [min_score], classes)[0]
+
+    def each(self, frames: Sequence[Detections], min_scores: Sequence[float], classes: ClassList) -> list[Detections]:
+        """The same for several frames at once, which takes a fraction of the time of one after another."""
+        found, frame_of, _ = Stacked.of(frames)
+        order = np.argsort(2.0 * frame_of - found.scores, kind="stable")
+        ranked, is_admitted = found[order], found.scores[order] >= np.array(min_scores, np.float32)[frame_of]
+        owners = self._owners(ranked.boxes, classes.kinds[ranked.classes], frame_of, is_admitted)
+        best = np.flatnonzero(owners == np.arange(len(owners)))
+        best = best[np.arange(len(best)) - frame_of[best].searchsorted(frame_of[best]) < MAX_DETECTIONS]
+        kept, frame_of = ranked[best], frame_of[best]
+        if self.method == "cluster":
+            kept = replace(kept, boxes=_means(ranked, owners, best))
+        elif self.method == "scale" and ((winners := self._winners(ranked, owners)[best]) != best).any():
+            # A part that has grown to its whole may now be the rival of a better box.
+            kept = replace(kept, boxes=ranked.boxes[winners])
+            owners = self._owners(kept.boxes, classes.kinds[kept.classes], frame_of, np.ones(len(kept), bool))
+            survives = owners == np.arange(len(owners))
+            kept, frame_of = kept[survives], frame_of[survives]
+        return Stacked(kept, frame_of, len(frames)).apart()
+
+    def _owners(
+        self, boxes: np.ndarray, kinds: np.ndarray, frame_of: np.ndarray, is_admitted: np.ndarray
+    ) -> np.ndarray:
+        """For each ranked box, the row of the best survivor that is its rival: its own if it survives, or else -1.
+
+        Every method agrees on those. In each round, the best box that is left of each frame and kind takes its rivals.
+        """
+        groups, owners = frame_of * (kinds.max(initial=0) + 1) + kinds, np.full(len(boxes), -1)
+        left = np.argsort(groups, kind="stable")
+        is_vehicle = kinds == Kind.VEHICLE
+        overlaps = (
+            np.where(is_vehicle, self.vehicle_iou, self.iou),
+            np.where(is_vehicle, PART_SHARE * self.vehicle_iou, 2),
         )
-        return Detections(boxes, ranked.scores[best], ranked.classes[best])
+        columns, groups = np.array([*boxes.T, area(boxes), *overlaps], np.float32)[:, left], groups[left]
+        for _ in range(MAX_DETECTIONS):
+            if not len(left):
+                break
+            firsts = groups.searchsorted(groups)
+            leaders, theirs = left[firsts], columns[:5].take(firsts, axis=1)
+            sides = np.maximum(np.minimum(columns[2:4], theirs[2:4]) - np.maximum(columns[:2], theirs[:2]), 0)
+            shared = sides[0] * sides[1]
+            overlap = shared / np.maximum(columns[4] + theirs[4] - shared, 1e-12)
+            is_nested = shared > NESTED * np.minimum(columns[4], theirs[4])
+            is_taken = (overlap > columns[5]) | (is_nested & (overlap > columns[6])) | (left == leaders)
+            is_taken &= (goes_on := is_admitted[leaders])
+            owners[left[is_taken]] = leaders[is_taken]
+            rest = np.flatnonzero(goes_on & ~is_taken)
+            left, groups, columns = left[rest], groups[rest], columns.take(rest, axis=1)
+        return owners
 
-    def _rivals(self, ranked: Detections, best: np.ndarray) -> np.ndarray:
-        """(survivors, candidates). Every rule deletes a survivor's rivals, so all agree on who survives."""
-        survivor = best[:, None]
-        rivals = (iou(ranked.boxes[survivor], ranked.boxes) > self.iou) & (ranked.classes[survivor] == ranked.classes)
-        return rivals & (rivals.cumsum(axis=0) == 1)  # a box is deleted by the first survivor that it meets
-
-    def _winners(self, ranked: Detections, best: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-        """For each greedy survivor, the largest rival that may take its place, or else itself."""
+    def _winners(self, ranked: Detections, owners: np.ndarray) -> np.ndarray:
+        """For each survivor, the largest of its rivals that may take its place, or else itself."""
         boxes, scores, sizes = ranked.boxes, ranked.scores, area(ranked.boxes)
-        survivor = best[:, None]
-        rivals &= sizes > sizes[survivor]
-        rivals &= intersection(boxes[survivor], boxes) >= CONTAINED * sizes[survivor]
-        rivals &= scores[survivor] - scores < self.tolerance * scores[survivor]
-        return np.where(rivals.any(axis=1), np.where(rivals, sizes, 0).argmax(axis=1), best)
+        heirs = np.flatnonzero(
+            (owners >= 0) & (sizes > sizes[owners]) & (scores[owners] - scores < self.tolerance * scores[owners])
+        )
+        heirs = heirs[intersection(boxes[owners[heirs]], boxes[heirs]) >= CONTAINED * sizes[owners[heirs]]]
+        heirs = heirs[np.argsort(-sizes[heirs], kind="stable")]
+        winners, (survivors, largest) = np.arange(len(ranked)), np.unique(owners[heirs], return_index=True)
+        winners[survivors] = heirs[largest]
+        return winners
 
 
-def _means(ranked: Detections, best: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+def _means(ranked: Detections, owners: np.ndarray, best: np.ndarray) -> np.ndarray:
     """Each cluster's mean box, weighted by score x area, which favours the whole of an object over its parts."""
-    members = rivals & (ranked.scores >= MEMBER_SHARE * ranked.scores[best, None])
-    members[np.arange(len(best)), best] = True
-    weights = members * np.maximum(ranked.scores.astype(float) * area(ranked.boxes), 1e-30)
-    return (weights @ ranked.boxes / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-
-
-def _greedy(ranked: Detections, threshold: float) -> np.ndarray:
-    """The rows that greedy NMS keeps within each class, in order."""
-    if not len(ranked):
-        return np.empty(0, np.int64)
-    corners = ranked.boxes.astype(np.float64)
-    corners -= corners.min()  # OpenCV parts the classes by an offset that assumes no negative coordinate
-    rectangles = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
-    ranks = np.arange(len(ranked), 0, -1, dtype=np.float32)
-    kept = cv2.dnn.NMSBoxesBatched(rectangles, ranks, ranked.classes.astype(np.int32), 0, threshold)  # type: ignore[arg-type]
-    return np.asarray(kept, np.int64)
+    members = np.flatnonzero((owners >= 0) & (ranked.scores >= MEMBER_SHARE * ranked.scores[owners]))
+    weights = np.maximum(ranked.scores.astype(float) * area(ranked.boxes), 1e-30)[members]
+    *sums, total = (np.bincount(owners[members], weights * each)[best] for each in (*ranked.boxes[members].T, 1))
+    return (np.column_stack(sums) / total[:, None]).astype(np.float32)

@@ -5,12 +5,13 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from streetgrid.models.nms import Nms
-from streetgrid.schemas.classes import CLASSES
+from streetgrid.schemas.classes import STREET_CLASSES, ClassList
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.fit import Fit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 knew only the six classes, and one overlap for NMS
 RECORD_FILE, WEIGHTS_FILE, GRAPH_FILE = "model.json", "weights.safetensors", "model.onnx"
+EXPORT_FILE = "export.onnx"  # what a copy of someone else's graph is called
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,11 @@ class ModelRecord:
     licence: str = "As the terms of the backbone and of the training sources allow."
     inherits_pyramid: bool = False
     """Whether a grid reads the feature pyramid of the `street` that it was trained on, not only its backbone."""
+    classes: ClassList = STREET_CLASSES
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, "classes": CLASSES, **asdict(self)}, indent=2) + "\n"
+        classes = {"classes": self.classes.names, "nearest_classes": self.classes.nearest}
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self), **classes}, indent=2) + "\n"
 
     @classmethod
     def from_json(cls, text: bytes, origin: str) -> "ModelRecord":
@@ -34,7 +37,7 @@ class ModelRecord:
             fields = json.loads(text)
             if fields.pop("format_version") > FORMAT_VERSION:
                 raise UsageError(f"{origin} is from a later streetgrid; upgrade to use it")
-            del fields["classes"]
-            return cls(**fields | {"fit": Fit(**fields["fit"]), "nms": Nms(**fields["nms"])})
+            classes = ClassList.of(fields["classes"], fields.pop("nearest_classes", None))
+            return cls(**fields | {"fit": Fit(**fields["fit"]), "nms": Nms(**fields["nms"]), "classes": classes})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UsageError(f"{origin} is not a streetgrid model record: {error!r}") from error

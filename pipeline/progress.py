@@ -1,49 +1,53 @@
-"""Progress on standard error: one line that updates in a terminal, and a line now and then in a log."""
+"""Progress on standard error: a bar that updates in a terminal, and now and then in a log."""
 
 import contextlib
 import sys
 import threading
-import time
 from collections.abc import Iterator, Mapping
 
-from streetgrid.pipeline.report.wording import duration
-from streetgrid.transforms.monitor import Monitor
+from tqdm import tqdm
+
+from streetgrid.transforms.plumbing.monitor import Monitor
 
 TERMINAL_EVERY_S, LOG_EVERY_S = 0.5, 15.0
+# Last first: what the workers are doing, and the monitor's counts of what is done and of all that there is to do.
+_PHASES = (
+    ("Making tables", " windows", "windows", "windows_planned"),
+    ("Detecting", " frames", "frames", "frames_planned"),
+    ("Indexing", " videos", "videos_planned", "videos"),
+)
 
 
-def describe(counts: Mapping[str, int], detecting_s: float) -> str:
-    frames, planned = counts.get("frames", 0), counts.get("frames_planned", 0)
-    if not frames:
-        videos = counts.get("videos")
-        return f"Indexing videos: {counts.get('videos_planned', 0):,} of {videos:,}" if videos else "Starting"
-    planned, fps = max(planned, frames), frames / max(detecting_s, 1e-9)
-    left = duration((planned - frames) / fps)
-    return f"{frames / planned:4.0%}  {frames:,} of {planned:,} frames  {fps:.1f} FPS  {left} left"
+def phase_of(counts: Mapping[str, int]) -> tuple[str, str, int, int] | None:
+    """The title and the unit of the latest phase that has begun, how much of it is done, and its total."""
+    for title, unit, done, total in _PHASES:
+        if counts.get(total):
+            return title, unit, counts.get(done, 0), max(counts[total], counts.get(done, 0))
+    return None
 
 
 @contextlib.contextmanager
-def showing_progress(monitor: Monitor) -> Iterator[None]:
-    done, in_terminal = threading.Event(), sys.stderr.isatty()
+def showing_progress(monitor: Monitor, wanted: bool = True) -> Iterator[None]:
+    finished, every_s = threading.Event(), TERMINAL_EVERY_S if sys.stderr.isatty() else LOG_EVERY_S
 
     def show() -> None:
-        idle_until = printed = time.monotonic()
-        while not done.wait(TERMINAL_EVERY_S):
-            now, counts = time.monotonic(), dict(monitor.counts)
-            if not counts.get("frames"):
-                idle_until = now
-            if in_terminal:
-                print(f"\r\033[K{describe(counts, now - idle_until)}", end="", file=sys.stderr, flush=True)
-            elif now - printed >= LOG_EVERY_S:
-                print(describe(counts, now - idle_until), file=sys.stderr, flush=True)
-                printed = now
+        with contextlib.ExitStack() as stack:
+            bar, shown = None, None
+            while not finished.wait(every_s):
+                if not (phase := phase_of(monitor.counts)):
+                    continue
+                title, unit, done, total = phase
+                if bar is None or title != shown:
+                    stack.close()
+                    look = {"unit": unit, "leave": False, "mininterval": 0, "smoothing": 0}
+                    bar, shown = stack.enter_context(tqdm(desc=title, total=total, initial=done, **look)), title  # type: ignore[call-overload]
+                bar.total = total
+                bar.update(done - bar.n)
 
-    thread = threading.Thread(target=show, daemon=True)
+    thread = threading.Thread(target=show if wanted else None, daemon=True)
     thread.start()
     try:
         yield
     finally:
-        done.set()
+        finished.set()
         thread.join()
-        if in_terminal:
-            print("\r\033[K", end="", file=sys.stderr, flush=True)

@@ -1,10 +1,13 @@
 """Boxes as columns. A box is (x1, y1, x2, y2) in pixels, origin top left."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+from streetgrid.schemas.classes import CLASSES
 
 
 def area(boxes: np.ndarray) -> np.ndarray:
@@ -36,12 +39,19 @@ def in_polygon(points: np.ndarray, polygon: Sequence[tuple[float, float]]) -> np
 class Detections:
     """Scored boxes."""
 
-    boxes: np.ndarray  # (n, 4) float32
+    boxes: np.ndarray  # (n, 4) float32: x1, y1, x2, y2 in pixels
     scores: np.ndarray  # (n,) float32, from 0 to 1
-    classes: np.ndarray  # (n,) int8, indices into CLASSES
+    classes: np.ndarray  # (n,) int8, places in the model's `ClassList`
+    names: tuple[str, ...] = CLASSES  # of those classes; a predictor sets them
+
+    @property
+    def labels(self) -> list[str]:
+        """The name of each box's class."""
+        return [self.names[number] for number in self.classes]
 
     @classmethod
     def of(cls, boxes: Any, scores: Any, classes: Any) -> Self:
+        """From lists or arrays of (n, 4) corners, (n,) scores and (n,) class numbers."""
         return cls(
             np.asarray(boxes, np.float32).reshape(-1, 4), np.asarray(scores, np.float32), np.asarray(classes, np.int8)
         )
@@ -57,19 +67,56 @@ class Detections:
             np.concatenate([part.boxes for part in parts]),
             np.concatenate([part.scores for part in parts]),
             np.concatenate([part.classes for part in parts]),
+            parts[0].names,
         )
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Detections":
-        return Detections(self.boxes[rows], self.scores[rows], self.classes[rows])
+    def renumbered(self, numbers: np.ndarray) -> "Detections":
+        """With each class replaced by its entry in a look-up table. Boxes whose entry is negative go."""
+        return Detections(self.boxes, self.scores, numbers[self.classes])[numbers[self.classes] >= 0]
 
-    def resized(self, source: tuple[int, int], target: tuple[int, int]) -> "Detections":
-        """From a picture of one (width, height) to another, clipped to it. Boxes left with no area go."""
-        limits = np.array(target * 2, np.float32)
-        boxes = np.clip(self.boxes * (limits / np.array(source * 2, np.float32)), 0, limits)
-        return Detections(boxes, self.scores, self.classes)[(boxes[:, 2:] > boxes[:, :2]).all(axis=1)]
+    def __getitem__(self, rows: np.ndarray | slice) -> "Detections":
+        if isinstance(rows, slice):
+            return Detections(self.boxes[rows], self.scores[rows], self.classes[rows], self.names)
+        rows = np.flatnonzero(rows) if (rows := np.asarray(rows)).dtype == bool else rows  # `take` is the quickest
+        return Detections(self.boxes.take(rows, axis=0), self.scores.take(rows), self.classes.take(rows), self.names)
+
+
+class Stacked(NamedTuple):
+    """The boxes of a batch of pictures in one table, on which numpy is far quicker than on a table for each."""
+
+    found: Detections
+    pictures: np.ndarray  # (n,) each box's place in the batch, in order
+    batch_size: int
+
+    @classmethod
+    def of(cls, parts: Sequence[Detections]) -> "Stacked":
+        return cls(Detections.join(parts), np.repeat(np.arange(len(parts)), [len(each) for each in parts]), len(parts))
+
+    def where(self, rows: np.ndarray) -> "Stacked":
+        return Stacked(self.found[rows], self.pictures[rows], self.batch_size)
+
+    def apart(self) -> list[Detections]:
+        return [
+            self.found[slice(*ends)]
+            for ends in pairwise(self.pictures.searchsorted(range(self.batch_size + 1)).tolist())
+        ]
+
+    def placed(self, size: tuple[int, int], regions: np.ndarray) -> "Stacked":
+        """From pictures of the given (width, height) to the (batch_size, 4) regions of others that they show.
+
+        Boxes are clipped to those, and go if they are left with no area.
+        """
+        low, high = (
+            regions[:, corner].astype(np.float32).take(self.pictures, axis=0) for corner in ([0, 1] * 2, [2, 3] * 2)
+        )
+        boxes = np.minimum(
+            np.maximum(self.found.boxes * ((high - low) / np.array(size * 2, np.float32)) + low, low), high
+        )
+        has_area = (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])
+        return self._replace(found=replace(self.found, boxes=boxes)).where(has_area)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streetgrid.schemas.classes import CLASSES, ClassList
 from streetgrid.schemas.labels import Labels
 
 SHARD_BYTES = 32 << 20
@@ -20,8 +22,11 @@ SHARD = pa.schema(
         "classes": pa.list_(pa.int8()),
         "ignore": pa.list_(pa.bool_()),
         "declared": pa.list_(pa.int8()),
+        "weight": pa.float64(),
+        "class_names": pa.list_(pa.string()),
     }
 )
+_class_list = cache(ClassList.of)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,7 @@ class Example:
     source: str  # the video or image set, which is never split between training and validation
     image: bytes  # an image file
     labels: Labels  # in that image's pixels, all on frame 0
+    weight: float | None = None  # where given, the weights of a source's examples add up to its share of all draws
 
 
 def digest_of(examples: Sequence[Example]) -> str:
@@ -52,12 +58,14 @@ def write_shards(examples: Sequence[Example], folder: Path) -> None:
 def read_shards(folder: Path) -> Iterator[Example]:
     for path in sorted(folder.rglob("shard-*.parquet")):
         for row in pq.read_table(path).to_pylist():
-            frames = np.zeros(len(row["classes"]))
-            labels = Labels.of(frames, row["boxes"], row["classes"], row["ignore"], frozenset(row["declared"]))
-            yield Example(row["source"], row["image"], labels)
+            columns = (np.zeros(len(row["classes"])), row["boxes"], row["classes"], row["ignore"])
+            class_list = _class_list(tuple(row.get("class_names", CLASSES)))
+            labels = Labels.of(*columns, frozenset(row["declared"]), class_list=class_list)
+            yield Example(row["source"], row["image"], labels, row.get("weight"))
 
 
 def _row(example: Example) -> dict[str, object]:
     labels = example.labels
     columns = (labels.boxes.ravel(), labels.classes, labels.ignore, sorted(labels.declared))
-    return dict(zip(SHARD.names, (example.source, example.image, *columns), strict=True))
+    values = (example.source, example.image, *columns, example.weight, labels.class_list.names)
+    return dict(zip(SHARD.names, values, strict=True))

@@ -1,20 +1,30 @@
 """The small records that cross Beam's edges and that an output keeps."""
 
 import hashlib
+import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
-from streetgrid.schemas.video import Span
+from streetgrid.schemas.cameras import Camera
 
 STAGES = ("decode", "detect", "nms", "write")
-TIME_BINS = 120
-Polygon = tuple[tuple[float, float], ...]
+LEAST_GAP_S, LONGEST_STEP_S = 2.0, 3600.0
+NOTES = ("time", "stream")  # the stages whose problems are no damage
+Seconds = tuple[float, float]
+
+
+def digest_of(*facts: object) -> str:
+    """Twenty hex digits that change when any of the facts does."""
+    return hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()[:20]
 
 
 @dataclass(frozen=True)
 class VideoFile:
+    """A file of the archive, as a listing shows it."""
+
     name: str  # relative to the input's root
     url: str
     size: int
@@ -22,11 +32,14 @@ class VideoFile:
 
     @property
     def fingerprint(self) -> str:
+        """While this stays the same, the file need not be probed again."""
         return hashlib.sha256(f"{self.size} {self.stamp}".encode()).hexdigest()[:8]
 
 
 @dataclass(frozen=True)
 class Problem:
+    """A row of the `errors` table. Times are seconds into the video."""
+
     video: str | None
     stage: str
     message: str
@@ -45,89 +58,116 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Video:
-    """An input file, as probed."""
+class Version:
+    """What a file held when it was probed. It says nothing of cameras, zones or masks."""
 
     name: str
-    camera: str
+    root: str
     fingerprint: str
-    start: Start = field(default_factory=Start)
-    masks: tuple[Polygon, ...] = ()
-    codec: str | None = None  # None if it could not be read
+    size: int = 0  # in bytes
+    key: str = ""
+    """Names its observations: a digest of its pictures, a hyphen, and its length in time. Empty if it is unreadable."""
+    marks: tuple[str, ...] = ()
+    """Digests of its first 1, 2, 4, 8... packets, which stay the same when the file grows or is cut short."""
+    codec: str | None = None
     width: int | None = None
     height: int | None = None
     duration_s: float | None = None
-    length: int = 0  # in frames, which its commits must cover
+    length: int = 0  # in frames
+    step_s: float = 0.0  # the usual time between two analysed frames
+    created: str | None = None  # the container's creation time
+    states_rate: bool = True
+    given_rate: float | None = None  # what the camera or `--rate` said at the time
     problems: tuple[Problem, ...] = ()
 
     @property
-    def bin_s(self) -> float:
-        """The step in which the report follows this video over time."""
-        return max(1.0, (self.duration_s or 0) / TIME_BINS)
+    def content(self) -> str:
+        """The same for a copy, and for the same stream in another container."""
+        return self.key.partition("-")[0]
 
-    def to_json(self) -> dict[str, Any]:
-        start = {
-            key: value.isoformat() if isinstance(value, datetime) else value
-            for key, value in asdict(self.start).items()
-        }
-        return asdict(self) | {"start": start}
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
-        start = fields["start"]
-        times = {key: start[key] and datetime.fromisoformat(start[key]) for key in ("local_time", "recorded_at")}
-        masks = tuple(tuple(map(tuple, mask)) for mask in fields["masks"])
-        return replace(cls(**fields), start=Start(**start | times), masks=masks, problems=_problems(fields))
+    @property
+    def gap_s(self) -> float:
+        """A longer time between two analysed frames is a gap in the footage."""
+        return min(LONGEST_STEP_S, max(LEAST_GAP_S, 2.5 * self.step_s))
 
 
 @dataclass(frozen=True)
-class Segment:
-    """The unit of work."""
+class SegmentRecord:
+    """What the observation of one segment holds."""
 
-    video: Video
-    span: Span
-    labelled: tuple[int, ...] = ()  # the frames whose low-scoring boxes are kept too, for AP
-
-
-@dataclass(frozen=True)
-class Commit:
-    """The record that a segment is done. It is written after the segment's tables."""
-
-    video: str
-    fingerprint: str
-    settings_digest: str
     start: int
-    stop: int
-    frames: int
-    start_s: float
+    stop: int  # one past its last frame
+    frames: int  # how many were analysed
+    labelled: int  # how many of those keep their boxes down to the lowest score, for AP
+    covered: tuple[Seconds, ...]  # the times of the first and the last frame between gaps
     stop_s: float
-    activity: list[list[int]]  # for each of the video's time bins: its number, frames, and boxes of each class
-    seconds: dict[str, float]  # by stage
-    labelled: tuple[int, ...]
-    problems: tuple[Problem, ...]
+    problems: tuple[Problem, ...] = ()  # with no video, since copies share a segment
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def problems_of(self, video: str) -> list[Problem]:
+        return [replace(problem, video=video) for problem in self.problems]
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
-        return replace(cls(**fields), labelled=tuple(fields["labelled"]), problems=_problems(fields))
+    def path(self, key: str) -> str:
+        """Of its file, below the folder of observations."""
+        return f"{key}/{self.start:09}-{self.stop:09}-{self.labelled}.parquet"
 
 
-def _problems(fields: dict[str, Any]) -> tuple[Problem, ...]:
-    return tuple(Problem(**problem) for problem in fields["problems"])
+def uncovered(segments: Iterable[SegmentRecord], length: int) -> list[tuple[int, int]]:
+    """The ranges of frames that segments, which are in order, leave out of a video."""
+    ends = [0, *(end for segment in segments for end in (segment.start, segment.stop)), length]
+    return [(start, stop) for start, stop in zip(ends[::2], ends[1::2], strict=True) if start < stop]
+
+
+def is_damaged(version: Version, segments: Iterable[SegmentRecord]) -> bool:
+    """Whether the probe or a decoder met damage."""
+    return any(problem.stage not in NOTES for problem in version.problems) or any(each.problems for each in segments)
 
 
 @dataclass(frozen=True)
-class Work:
-    """What this run did, as against what the output holds."""
+class Video:
+    """A version of a file, placed on its camera and its clock, with the segments that have been observed."""
+
+    version: Version
+    camera: Camera
+    start: Start = field(default_factory=Start)
+    segments: tuple[SegmentRecord, ...] = ()
+    notes: tuple[Problem, ...] = ()  # on its time, its copies, or a later version that can't replace it
+    present: bool = True
+    is_copy: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.version.name
+
+    @cached_property
+    def frames(self) -> int:
+        return sum(segment.frames for segment in self.segments)
+
+    @cached_property
+    def end_s(self) -> float:
+        """Past the probed duration where frames had to be counted."""
+        return max([self.version.duration_s or 0, *(segment.stop_s for segment in self.segments)])
+
+    def covered(self) -> list[Seconds]:
+        """The times of the first and the last analysed frame between gaps."""
+        joined: list[Seconds] = []
+        for first_s, last_s in (times for segment in self.segments for times in segment.covered):
+            is_near = joined and first_s - joined[-1][1] <= self.version.gap_s
+            joined.append((joined.pop()[0] if is_near else first_s, last_s))
+        return joined
+
+
+@dataclass(frozen=True)
+class RunStatistics:
+    """What one run did, as against what the output holds."""
 
     frames: int = 0
     footage_s: float = 0.0
     seconds: dict[str, float] = field(default_factory=dict)  # by stage, summed over workers
+    detector_frames: int = 0  # how many of the frames the detector saw
 
     @classmethod
-    def total(cls, parts: Iterable["Work"]) -> Self:
+    def total(cls, parts: Iterable["RunStatistics"]) -> Self:
         parts = list(parts)
         seconds = {stage: sum(part.seconds.get(stage, 0.0) for part in parts) for stage in STAGES}
-        return cls(sum(part.frames for part in parts), sum(part.footage_s for part in parts), seconds)
+        frames, seen = sum(part.frames for part in parts), sum(part.detector_frames for part in parts)
+        return cls(frames, sum(part.footage_s for part in parts), seconds, seen)

@@ -1,11 +1,18 @@
 """What a probe learns about a video, and what a decoder takes and gives."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+
+MAX_PIXELS = 8192 * 8192
+MOTION_GRID = (64, 36)  # columns and rows, whatever the picture's shape
+NOISE = 14  # grey levels by which a thumbnail's pixel may change while nothing happens
+ANCHORS_A_SECOND = 2  # at most
+PAST_THE_LIMIT = f"past the limit of {MAX_PIXELS >> 20} megapixels"
 
 
 @dataclass(frozen=True)
@@ -15,16 +22,17 @@ class Timing:
     - `indexed`: each packet has a timestamp of its own, so a frame's rank is known without decoding.
     - `pts`, `dts`: timestamps repeat, restart or are missing. Frames are counted as they leave the decoder, and
       time adds up the steps of that clock, or `period_s` where it gives none.
+    - `rate`: the stream has no clock of its own, so frames are `period_s` apart.
     """
 
-    mode: Literal["indexed", "pts", "dts"]
+    mode: Literal["indexed", "pts", "dts", "rate"]
     time_base: Fraction
     period_s: float
-    first_tick: int
+    first_pts: int
     keyframes_stand_alone: bool  # false where a "keyframe" only starts a gradual refresh
 
-    def seconds(self, ticks: np.ndarray) -> np.ndarray:
-        return (ticks - self.first_tick) * self.time_base.numerator / self.time_base.denominator
+    def seconds(self, pts: np.ndarray) -> np.ndarray:
+        return (pts - self.first_pts) * self.time_base.numerator / self.time_base.denominator
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,46 +41,77 @@ class Probe:
     width: int  # upright
     height: int
     timing: Timing
-    ticks: np.ndarray  # each frame's timestamp, sorted; made from the rate unless the mode is `indexed`
-    entries: np.ndarray  # the frames at which decoding can start
-    entry_bytes: dict[int, int]  # the size of each keyframe's packet, by timestamp
+    pts: np.ndarray  # each frame's timestamp, sorted; made from the rate unless the mode is `indexed`
+    keyframes: np.ndarray  # the frames at which decoding can start
+    keyframe_bytes: dict[int, int]  # the size of each keyframe's packet, by timestamp
     created: str | None  # the container's creation time
     damage: str | None
+    content: str  # a digest of its pictures, whatever the container
+    marks: tuple[str, ...]  # likewise of its first 1, 2, 4, 8... packets
+    has_rate: bool = True  # false while the frame rate is a guess
+    other_streams: tuple[str, ...] = ()  # of video, which are not analysed
+
+    def at_rate(self, rate: float | None) -> "Probe":
+        """With the given frames a second, unless the stream states its own."""
+        if self.has_rate or not rate:
+            return self
+        timing = Timing("rate", Fraction(1, 1_000_000), 1 / rate, 0, False)
+        pts = np.round(np.arange(len(self.pts)) * 1e6 / rate).astype(np.int64)
+        return replace(self, timing=timing, pts=pts, keyframes=np.zeros(1, np.int64), has_rate=True)
 
     @property
     def duration_s(self) -> float:
-        return float(self.timing.seconds(self.ticks[-1:])[0]) + self.timing.period_s
+        return float(self.timing.seconds(self.pts[-1:])[0]) + self.timing.period_s
 
-    def span(
+    @cached_property
+    def anchors(self) -> np.ndarray:
+        """The keyframes at which a segment may begin, and where the choice of frames to detect in starts afresh."""
+        slots = sample_slot(self.timing.seconds(self.pts[self.keyframes]), ANCHORS_A_SECOND)
+        return self.keyframes[np.diff(slots, prepend=-np.inf) > 0]
+
+    def segment(
         self, url: str, start: int, stop: int, fps: float | None = None, only: tuple[int, ...] | None = None
-    ) -> "Span":
-        previous_s = float(self.timing.seconds(self.ticks[start - 1 : start])[0]) if start else None
-        steps = zlib.compress(np.diff(self.ticks[start:stop], prepend=0).tobytes())
-        first_bytes = self.entry_bytes.get(int(self.ticks[start]))
-        return Span(url, start, stop, self.timing, steps, first_bytes, previous_s, fps, only)
+    ) -> "Segment":
+        previous_s = float(self.timing.seconds(self.pts[start - 1 : start])[0]) if start else None
+        steps = zlib.compress(np.diff(self.pts[start:stop], prepend=0).tobytes())
+        first_bytes = self.keyframe_bytes.get(int(self.pts[start]))
+        anchors = zlib.compress(np.isin(np.arange(start, stop), self.anchors).tobytes())
+        following = self._following(stop, fps) if only is None else None
+        return Segment(url, start, stop, self.timing, steps, first_bytes, previous_s, fps, only, anchors, following)
+
+    def _following(self, stop: int, fps: float | None) -> tuple[int, int] | None:
+        times_s = self.timing.seconds(self.pts[stop - 1 : stop + 1000])
+        later = np.flatnonzero(np.diff(sample_slot(times_s, fps) if fps else times_s) > 0)
+        return (stop + int(later[0]), int(self.pts[stop + later[0]])) if len(later) else None
 
 
 @dataclass(frozen=True)
-class Span:
+class Segment:
     """Some frames of one video: all that a decoder needs to produce them."""
 
     url: str
     start: int
     stop: int
     timing: Timing
-    packed_ticks: bytes  # an archive has a billion of them, and their steps compress to almost nothing
+    packed_pts: bytes  # an archive has a billion of them, and their steps compress to almost nothing
     first_bytes: int | None  # of the first packet, which tells whether a seek has found it
     previous_s: float | None  # the time of the frame before `start`
     fps: float | None
     only: tuple[int, ...] | None  # these frames and no others
+    packed_anchors: bytes
+    following: tuple[int, int] | None  # the index and the pts of the next segment's first analysed frame
 
     @property
-    def ticks(self) -> np.ndarray:
-        return np.frombuffer(zlib.decompress(self.packed_ticks), np.int64).cumsum()
+    def anchors(self) -> np.ndarray:
+        return self.start + np.flatnonzero(np.frombuffer(zlib.decompress(self.packed_anchors), bool))
+
+    @property
+    def pts(self) -> np.ndarray:
+        return np.frombuffer(zlib.decompress(self.packed_pts), np.int64).cumsum()
 
     def wanted(self) -> np.ndarray:
         """The frames to produce. Exact in `indexed` mode, else an estimate."""
-        frames, times = np.arange(self.start, self.stop), self.timing.seconds(self.ticks)
+        frames, times = np.arange(self.start, self.stop), self.timing.seconds(self.pts)
         if self.only is not None:
             return frames[np.isin(frames, self.only)]
         if self.fps is None:
@@ -86,11 +125,28 @@ def sample_slot(time_s: float | np.ndarray, fps: float) -> np.ndarray:
     return np.floor((time_s + 0.001) * fps)
 
 
+class Pace(NamedTuple):
+    """How often the detector runs."""
+
+    detect_fps: float | None  # None for as often as the scene needs, and infinite for every frame
+
+
+class ViewChange(NamedTuple):
+    """What happens to the picture at a frame. `Frames` explains each."""
+
+    shift: tuple[float, float] = (0.0, 0.0)
+    ends_shot: bool = False
+    change: int = 255
+    motion: bytes | None = None
+
+
 class FrameBatch(NamedTuple):
     indices: list[int]
     times_s: list[float]
     size: tuple[int, int]  # of the upright frames, before they were scaled
-    pixels: np.ndarray  # (n, height, width, 3) uint8 RGB
+    pixels: np.ndarray  # (seen, height, width, 3) uint8 RGB, of the frames that the detector is to see
+    seen: list[bool]
+    views: list[ViewChange]
 
 
 class Damage(NamedTuple):

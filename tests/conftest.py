@@ -1,9 +1,8 @@
 import hypothesis
 import pytest
 
-from streetgrid.transforms import storage
-from streetgrid.transforms.job import Job, Settings
-from streetgrid.transforms.video.listing import Archive
+from streetgrid.models import stores
+from streetgrid.transforms.plumbing import storage
 from support import blobs
 from support.commands import streetgrid
 
@@ -14,7 +13,8 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(storage, "RETRY_WAITS_S", (0, 0, 0))
+    for module in (stores, storage):
+        monkeypatch.setattr(module, "RETRY_WAITS_S", (0, 0, 0))
 
 
 @pytest.fixture(scope="session")
@@ -31,11 +31,6 @@ def videos(tmp_path):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
-
-
-@pytest.fixture
-def job(videos, out):
-    return Job(Archive(str(videos)), str(out), Settings("blobs", "digest", min_score=0.05))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@
 name: streetgrid
 
 x-flink: &flink
-  image: flink:1.20.3-java17
+  image: &flink-image flink:1.20.3-java17
   restart: unless-stopped
   environment:
     FLINK_PROPERTIES: |
@@ -16,6 +16,14 @@ x-flink: &flink
       taskmanager.memory.process.size: 3g
       taskmanager.memory.task.off-heap.size: 256m
       taskmanager.memory.jvm-metaspace.size: 512m
+
+# A TaskManager and its workers talk over loopback, so they share a network. A container that restarts gets a new one,
+# and strands any that had joined its old one. So the network belongs to a third container, which only sleeps.
+x-network: &network
+  image: *flink-image
+  restart: unless-stopped
+  init: true
+  entrypoint: [sleep, infinity]
 
 x-taskmanager: &taskmanager
   <<: *flink
@@ -36,12 +44,17 @@ services:
     <<: *flink
     command: jobmanager
     ports: ["127.0.0.1:8081:8081"]
-  taskmanager-1: *taskmanager
-  taskmanager-2: *taskmanager
-  # A TaskManager and its workers talk over loopback, so they share a network.
+  network-1: *network
+  taskmanager-1:
+    <<: *taskmanager
+    network_mode: service:network-1
   workers-1:
     <<: *workers
-    network_mode: service:taskmanager-1
+    network_mode: service:network-1
+  network-2: *network
+  taskmanager-2:
+    <<: *taskmanager
+    network_mode: service:network-2
   workers-2:
     <<: *workers
-    network_mode: service:taskmanager-2
+    network_mode: service:network-2

@@ -1,7 +1,7 @@
 """What the detectors share: a pretrained backbone, plain layers, and the interface of the training loop."""
 
 import logging
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import timm
 import torch
@@ -136,6 +136,14 @@ class Network(nn.Module):
 
     backbone: Backbone
     pyramid: nn.Module
+
+    def class_layers(self) -> list[nn.Conv2d]:
+        """The last layers, whose first outputs are the classes' logits."""
+        raise NotImplementedError
+
+    def predict(self, frames: Tensor) -> Any:
+        """The raw output, from which both the boxes and the loss follow."""
+        raise NotImplementedError
 
     def loss(self, frames: Tensor, targets: Targets) -> Tensor:
         raise NotImplementedError

@@ -13,14 +13,18 @@ from streetgrid.schemas.errors import UsageError
 
 
 def new_network(record: ModelRecord, backbone: Backbone) -> Network:
-    return Street(backbone) if record.architecture == "street" else Grid(backbone, record.inherits_pyramid)
+    if record.architecture == "street":
+        return Street(backbone, len(record.classes))
+    return Grid(backbone, len(record.classes), record.inherits_pyramid)
 
 
 def load_network(record: ModelRecord, weights: bytes, origin: str) -> Network:
     network = new_network(record, Backbone(record.backbone, pretrained=False))
     try:
         adopt(network, safetensors.torch.load(weights))
-        network.eval()(blank_frame(network.backbone.mean.device))  # only running shows that the widths agree
+        _, scores = network.eval()(blank_frame(network.backbone.mean.device))  # only running shows that widths agree
+        if scores.shape[-1] != len(record.classes):
+            raise RuntimeError(f"they score {scores.shape[-1]} classes, not {len(record.classes)}")
     except (SafetensorError, RuntimeError) as error:
         raise UsageError(f"{origin} does not hold this model's weights: {str(error).splitlines()[0]}") from error
     return network

@@ -15,11 +15,10 @@ from streetgrid.models.networks.base import (
     iou_and_union,
 )
 from streetgrid.models.networks.street import WIDTHS, Pyramid
-from streetgrid.schemas.classes import CLASSES
 from streetgrid.schemas.fit import STRIDE
 
 ANCHORS = ((1, 1), (1, 2), (2, 1), (2, 2), (2, 4), (4, 2))  # width and height, in cells
-OUTPUTS = len(CLASSES) + 5 * len(ANCHORS)
+BOX_OUTPUTS = 5 * len(ANCHORS)  # they follow the classes, so six classes make 36 outputs
 WIDTH = 256
 IOU_WEIGHT, CLASS_WEIGHT, NO_OBJECT_WEIGHT = 0.2, 0.2, 0.1
 LEAST_IOU = 0.01  # keeps the logarithm finite
@@ -30,19 +29,22 @@ HARD_EXAMPLES = 64  # empty anchors that add loss, per image
 class Grid(Network):
     """Fully convolutional: a square input of N x `STRIDE` pixels gives an N x N grid."""
 
-    def __init__(self, backbone: Backbone, with_pyramid: bool = False) -> None:
+    def __init__(self, backbone: Backbone, classes: int, with_pyramid: bool = False) -> None:
         super().__init__()
         self.backbone = backbone
         self.pyramid = Pyramid(backbone.widths()) if with_pyramid else nn.Identity()
         fine, middle, coarse = WIDTHS if with_pyramid else backbone.widths()
         self.from_fine = conv(fine, middle, 3, stride=2)
         self.from_middle = conv(2 * middle, WIDTH, 3, stride=2)
-        last = nn.Conv2d(WIDTH, OUTPUTS, 1)
+        last = nn.Conv2d(WIDTH, classes + BOX_OUTPUTS, 1)
         nn.init.normal_(last.weight, std=0.001)
-        last.bias = nn.Parameter(torch.tensor([0.0] * len(CLASSES) + [0.0, 0.0, 0.0, 0.0, -2.0] * len(ANCHORS)))
+        last.bias = nn.Parameter(torch.tensor([0.0] * classes + [0.0, 0.0, 0.0, 0.0, -2.0] * len(ANCHORS)))
         self.head = nn.Sequential(
             conv(WIDTH + coarse, WIDTH), *(Residual(WIDTH) for _ in range(3)), conv(WIDTH, WIDTH), last
         )
+
+    def class_layers(self) -> list[nn.Conv2d]:
+        return [self.head[-1]]  # type: ignore[list-item]
 
     def predict(self, frames: Tensor) -> Tensor:
         """(batch, N, N, 36): class logits, then x, y, width, height and confidence for each anchor."""
@@ -76,10 +78,10 @@ def usable_anchors(rows: int, columns: int, device: torch.device) -> Tensor:
 def decode(output: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Centres and sizes in cells, (batch, cells, anchors, 2); confidences; and each cell's class probabilities."""
     cells = output.flatten(1, 2)
-    anchors = cells[..., len(CLASSES) :].unflatten(-1, (len(ANCHORS), 5))
+    anchors = cells[..., -BOX_OUTPUTS:].unflatten(-1, (len(ANCHORS), 5))
     centres = cell_centres(output.shape[1], output.shape[2], output.device)[:, None] + anchors[..., :2].tanh()
     sizes = anchors[..., 2:4].clamp(max=3).exp() * _anchor_sizes(output.device)
-    return centres, sizes, anchors[..., 4].sigmoid(), cells[..., : len(CLASSES)].softmax(dim=-1)
+    return centres, sizes, anchors[..., 4].sigmoid(), cells[..., :-BOX_OUTPUTS].softmax(dim=-1)
 
 
 def grid_boxes(output: Tensor) -> tuple[Tensor, Tensor]:
@@ -119,9 +121,9 @@ def grid_loss(output: Tensor, targets: Targets) -> Tensor:
     image = torch.arange(batch, device=output.device)[:, None]
     centre, size = centres[image, cell, anchor], sizes[image, cell, anchor]
     overlap = iou_and_union(corners(centre, size), truth)[0]
-    wanted = F.one_hot(targets.classes.clamp(min=0), len(CLASSES))
+    wanted = F.one_hot(targets.classes.clamp(min=0), classes.shape[-1])
     # The softmax passes its gradient straight through. Its own vanishes for a rare class, which then never recovers.
-    logits = output.flatten(1, 2)[image, cell, : len(CLASSES)]
+    logits = output.flatten(1, 2)[image, cell, :-BOX_OUTPUTS]
     chances = classes.detach()[image, cell] + (logits - logits.detach())
     object_loss = (
         (centre - true_centres).square().sum(-1)

@@ -19,11 +19,11 @@ from streetgrid.models.networks.base import (
     iou_and_union,
     separable,
 )
-from streetgrid.schemas.classes import CLASSES
 
 WIDTHS = (64, 96, 128)  # the finest grid has most cells, so it gets fewest channels
 CELLS_PER_OBJECT = 10
 BOX_WEIGHT = 2.5
+SAME_OBJECT = 0.3  # IoU
 
 
 class Pyramid(nn.Module):
@@ -56,12 +56,15 @@ def _head(width: int, outputs: int, bias: float) -> nn.Sequential:
 
 
 class Street(Network):
-    def __init__(self, backbone: Backbone) -> None:
+    def __init__(self, backbone: Backbone, classes: int) -> None:
         super().__init__()
         self.backbone = backbone
         self.pyramid = Pyramid(backbone.widths())
         self.box_heads = nn.ModuleList(_head(width, 4, 0.0) for width in WIDTHS)
-        self.class_heads = nn.ModuleList(_head(width, len(CLASSES), math.log(0.003)) for width in WIDTHS)
+        self.class_heads = nn.ModuleList(_head(width, classes, math.log(0.003)) for width in WIDTHS)
+
+    def class_layers(self) -> list[nn.Conv2d]:
+        return [head[-1] for head in self.class_heads]  # type: ignore[index]
 
     def predict(self, frames: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Every cell's box, class logits and centre, in float32 whatever the layers compute in."""
@@ -87,10 +90,12 @@ class Street(Network):
 
 def street_loss(boxes: Tensor, logits: Tensor, points: Tensor, targets: Targets) -> Tensor:
     """Cross-entropy toward each cell's quality, plus GIoU on the cells that own an object."""
-    owner, quality = assign(boxes.detach(), logits.detach().sigmoid(), points, targets)
-    classes = targets.classes.gather(1, owner)[..., None] == torch.arange(len(CLASSES), device=owner.device)
-    wanted = classes * quality[..., None]
-    taught = ~targets.unlabelled_at(points) | (wanted > 0)
+    owner, quality, fit = assign(boxes.detach(), logits.detach().sigmoid(), points, targets)
+    classes = targets.classes[..., None] == torch.arange(logits.shape[-1], device=owner.device)
+    wanted = classes.gather(1, owner[..., None].expand_as(logits)) * quality[..., None]
+    # A second box on a labelled object is wrong even where others of its class are unlabelled.
+    is_second = (fit > SAME_OBJECT).transpose(1, 2).float() @ classes.float() > 0
+    taught = ~targets.unlabelled_at(points) | (wanted > 0) | is_second
     class_loss = (F.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * taught).sum()
 
     truth = targets.boxes.gather(1, owner[..., None].expand(-1, -1, 4))
@@ -101,16 +106,17 @@ def street_loss(boxes: Tensor, logits: Tensor, points: Tensor, targets: Targets)
     return (class_loss + BOX_WEIGHT * box_loss) / quality.sum().clamp(min=1)
 
 
-def assign(boxes: Tensor, scores: Tensor, points: Tensor, targets: Targets) -> tuple[Tensor, Tensor]:
+def assign(boxes: Tensor, scores: Tensor, points: Tensor, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
     """Task-aligned assignment: an object goes to the cells in it that already score and fit it best.
 
     Returns each cell's object, and the score that it should give it: 0 for background, else up to the best IoU.
+    Last comes (batch, objects, cells): the IoU of each object with the boxes of the cells in it.
     """
     centres = (targets.boxes[..., :2] + targets.boxes[..., 2:]) / 2
     # An object smaller than a cell might hold no cell's centre.
     reach = corners(centres, (targets.boxes[..., 2:] - targets.boxes[..., :2]).clamp(min=1.5 * STRIDES[0]))
     inside = contains(reach, points) & (targets.classes >= 0)[..., None]
-    overlap = iou_and_union(targets.boxes[:, :, None], boxes[:, None])[0] * inside
+    fit = overlap = iou_and_union(targets.boxes[:, :, None], boxes[:, None])[0] * inside
     own_class = targets.classes.clamp(min=0)[..., None].expand_as(overlap)
     fitness = scores.transpose(1, 2).gather(1, own_class).sqrt() * overlap**4
 
@@ -120,4 +126,4 @@ def assign(boxes: Tensor, scores: Tensor, points: Tensor, targets: Targets) -> t
     overlap = torch.zeros_like(overlap).scatter(1, owner, owned)
     fitness = fitness * (overlap > 0)
     quality = fitness * (overlap.amax(-1, keepdim=True) / fitness.amax(-1, keepdim=True).clamp(min=1e-20))
-    return owner[:, 0], quality.gather(1, owner)[:, 0]
+    return owner[:, 0], quality.gather(1, owner)[:, 0], fit

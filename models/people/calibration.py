@@ -8,6 +8,7 @@ from streetgrid.models.devices import count_cores
 from streetgrid.models.nms import Nms
 from streetgrid.models.people.detector import FIT, PeopleDetector
 from streetgrid.models.people.windows import Scanner, Weights
+from streetgrid.models.predictor import Predictor
 from streetgrid.models.training.validate import detect_examples
 from streetgrid.schemas.boxes import iou
 from streetgrid.schemas.classes import PERSON
@@ -21,7 +22,8 @@ def calibrate(scanner: Scanner, nms: Nms, examples: Sequence[Example], floor: fl
     """`floor` is the least margin worth a look, and `spread` about the margin of a sure person above it."""
     slope, offset = 4 / spread, -4 * floor / spread - 3
     calibration = {"shape": np.zeros(4, np.float32), "logistic": np.array([slope, offset])}
-    found = detect_examples(PeopleDetector(scanner, calibration, FIT, count_cores()), examples, nms, 1 / (1 + np.e**3))
+    predictor = Predictor(PeopleDetector(scanner, calibration, FIT, count_cores()), nms, "model")
+    found = detect_examples(predictor, examples, 1 / (1 + np.e**3))
     boxes, truths, odds = [np.zeros((0, 4))], [np.zeros((0, 4))], [np.zeros(0)]
     for example, each in zip(examples, found, strict=True):
         people = example.labels.boxes[(example.labels.classes == PERSON) & ~example.labels.ignore]

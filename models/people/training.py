@@ -19,6 +19,7 @@ from streetgrid.models.people.detector import DEFAULT_NMS, FIT, PeopleDetector, 
 from streetgrid.models.people.dpm.training import DpmTrainer
 from streetgrid.models.people.sampling import Samples
 from streetgrid.models.people.windows import Weights
+from streetgrid.models.predictor import Predictor
 from streetgrid.models.record import GRAPH_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
 from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget
 from streetgrid.models.training.validate import ap50_by_class
@@ -70,7 +71,7 @@ def train_people(
     weights, graph = trainer.weights(state)
     scanner, nms = make_scanner(name, weights, lambda: graph or b"", str(output)), DEFAULT_NMS[name]
     weights |= calibrate(scanner, nms, spared, *MARGINS[name])
-    ap50 = ap50_by_class(PeopleDetector(scanner, weights, FIT, count_cores()), validation, nms).get("person")
+    ap50 = ap50_by_class(Predictor(PeopleDetector(scanner, weights, FIT, count_cores()), nms), validation).get("person")
     if ap50 is not None:
         log.info("AP50 for people is %.1f on the validation set", 100 * ap50)
     sources = {"images": examples, "background_images": backgrounds, "validation_images": validation}

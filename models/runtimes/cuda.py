@@ -74,7 +74,7 @@ class TorchDetector:
         batch = torch.zeros(shape, dtype=torch.uint8, device=self._device)
         if not self._on_gpu:
             return batch, lambda: self._candidates(batch)
-        with _capturing, torch.cuda.device(self._device), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        with _capturing, torch.cuda.device(self._device):
             self._candidates(batch)  # kernels are chosen on first use, which can't happen during a capture
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):

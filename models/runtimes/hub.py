@@ -2,21 +2,24 @@
 
 import hashlib
 import threading
+from typing import Any
 
 import numpy as np
 import torch
 import transformers
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-from streetgrid.models.detector import Detector, our_classes
+from streetgrid.models.detector import Detector, best_per_box, our_classes
 from streetgrid.models.nms import Nms
 from streetgrid.schemas.boxes import Detections
+from streetgrid.schemas.classes import STREET_CLASSES
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.fit import Fit
 
 
 class HubModel:
     nms = Nms("greedy", iou=0.7)
+    classes = STREET_CLASSES
     supports_cuda = True
 
     def __init__(self, repository: str) -> None:
@@ -34,7 +37,9 @@ class HubModel:
             raise UsageError(f"cannot load {origin} as an object detector: {reason}") from error
         if missing := sorted(loading["missing_keys"]):
             raise UsageError(f"{origin} is no trained object detector: it lacks weights such as {missing[0]}")
-        self.classes = our_classes(self.network.config.id2label, origin)
+        self.numbers = our_classes(self.network.config.id2label, origin)
+        self.fit = _fit_of(self.processor)
+        self.fixed_size = None if self.fit.mode == "sides" else (self.fit.width, self.fit.height)
 
     @property
     def digest(self) -> str:
@@ -54,23 +59,30 @@ class HubDetector:
         self._network = model.network.eval().to(device, memory_format=torch.channels_last)
         self._turn = threading.Lock()  # one call already uses every core
         self.batch_size = 1 if device == "cpu" else 16
-        # The processor does the final sizing; this only spares it most of a large frame's pixels.
-        size = {name: value for name, value in dict(model.processor.size).items() if value}
-        side = max(size.values())
-        self.fit = Fit("stretch", size["width"], size["height"]) if "width" in size else Fit("within", side, side)
+        self.fit = model.fit
 
     @torch.inference_mode()
     def detect(self, frames: np.ndarray, min_score: float) -> list[Detections]:
         processor = self._model.processor
         with self._turn:
             images = torch.tensor(frames, device=self._device).permute(0, 3, 1, 2)
-            output = self._network(**processor(images=list(images), return_tensors="pt").to(self._device))
-            results = processor.post_process_object_detection(
-                output, threshold=0.0, target_sizes=[frames.shape[1:3]] * len(frames)
-            )
-        found = []
-        for result in results:
-            boxes, scores, labels = (result[name].cpu().numpy() for name in ("boxes", "scores", "labels"))
-            classes = self._model.classes[labels]
-            found.append(Detections.of(boxes, scores, classes)[(classes >= 0) & (scores >= min_score)])
-        return found
+            inputs = processor(images=list(images), do_resize=False, return_tensors="pt")
+            output = self._network(**inputs.to(self._device))
+            # Boxes are shares of the picture that the network saw, with whatever the processor padded it with.
+            seen = inputs["pixel_values"].shape[-2:]
+            results = processor.post_process_object_detection(output, threshold=0.0, target_sizes=[seen] * len(frames))
+        columns = ([result[name].cpu().numpy() for name in ("boxes", "scores", "labels")] for result in results)
+        found = (Detections.of(boxes, scores, self._model.numbers[labels]) for boxes, scores, labels in columns)
+        return [best_per_box(each[(each.classes >= 0) & (each.scores >= min_score)]) for each in found]
+
+
+def _fit_of(processor: Any) -> Fit:
+    """The processor's own rule for sizes, which the predictor then applies in its place."""
+    size = {name: value for name, value in dict(processor.size).items() if value}
+    if "width" in size:
+        return Fit("stretch", size["width"], size["height"])
+    if "max_width" in size:
+        return Fit("within", size["max_width"], size["max_height"])
+    if getattr(processor, "do_pad", False) and (padded := getattr(processor, "pad_size", None)):
+        return Fit("within", padded["width"], padded["height"])
+    return Fit("sides", max(size.values()), min(size.values()))

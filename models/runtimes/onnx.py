@@ -11,7 +11,7 @@ from streetgrid.schemas.fit import Fit
 
 
 def open_session(graph: bytes, origin: str) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # in case the caller imported it before streetgrid
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
@@ -25,6 +25,9 @@ class OnnxDetector(FramePerThread):
     def __init__(self, graph: bytes, origin: str, fit: Fit, threads: int) -> None:
         super().__init__(fit, threads)
         self._session = open_session(graph, origin)
+
+    def count_classes(self) -> int:
+        return self._session.get_outputs()[1].shape[-1]
 
     def _detect_one(self, frame: np.ndarray, min_score: float) -> Detections:
         boxes, scores = self._session.run(None, {"frames": frame[None]})

@@ -4,7 +4,7 @@ import logging
 import sys
 from pathlib import Path
 
-from streetgrid.models.arguments import Parser
+from streetgrid.models.training.arguments import Parser
 from streetgrid.models.training.command import add_training_options, check_options, check_output, train_from_options
 from streetgrid.schemas.errors import StreetgridError, UsageError
 from streetgrid.schemas.examples import Example, read_shards

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from streetgrid.models.catalog import open_trained
-from streetgrid.models.devices import count_cores
+from streetgrid.models.catalog import load_predictor, open_trained
 from streetgrid.models.training.recipe import Recipe, default_recipe
 from streetgrid.models.training.validate import ap50_by_class
 from streetgrid.schemas.examples import Example
@@ -28,5 +27,4 @@ def only_present_classes(examples: Sequence[Example]) -> list[Example]:
 
 def agreement(model: str, examples: Sequence[Example], device: str) -> dict[str, float | None]:
     """AP50 against the teacher's labels. The teacher errs too, so this is no accuracy."""
-    trained = open_trained(model)
-    return ap50_by_class(trained.load(device, count_cores()), examples, trained.nms)
+    return ap50_by_class(load_predictor(open_trained(model), device), examples)

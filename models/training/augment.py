@@ -7,20 +7,22 @@ import numpy as np
 
 from streetgrid.models.images import decode_image, encode_jpeg
 from streetgrid.schemas.boxes import area
-from streetgrid.schemas.classes import ALL_CLASSES
 from streetgrid.schemas.fit import Fit
 from streetgrid.schemas.labels import Labels
 
-ZOOM = (0.4, 1.7)  # relative to the size at which the model will see the picture
+ZOOM = (0.38, 1.8)  # relative to the size at which the model will see the picture
 STRETCH = 1.25
 LEAST_VISIBLE = 0.25
 LEAST_SIDE = 3
 LUMA = np.array([0.299, 0.587, 0.114])
 
 Picture = tuple[np.ndarray, Labels]
+Range = tuple[float, float]
 
 
-def compose(draw: Callable[[], Picture], side: int, fit: Fit, mosaic: float, rng: np.random.Generator) -> Picture:
+def compose(
+    draw: Callable[[], Picture], side: int, fit: Fit, mosaic: float, rng: np.random.Generator, zoom: Range = ZOOM
+) -> Picture:
     """A square of random crops of one picture or, with the chance `mosaic`, of four.
 
     A class that a picture doesn't declare becomes an ignore region over its tile.
@@ -33,22 +35,21 @@ def compose(draw: Callable[[], Picture], side: int, fit: Fit, mosaic: float, rng
     parts = []
     for x1, y1, x2, y2 in tiles:
         image, labels = draw()
-        boxes, classes, ignore = _paste(image, labels, canvas[y1:y2, x1:x2], fit, rng)
+        boxes, classes, ignore = _paste(image, labels, canvas[y1:y2, x1:x2], fit, zoom, rng)
         parts.append((boxes + np.array([x1, y1, x1, y1]), classes, ignore))
-        parts += [
-            (np.array([[x1, y1, x2, y2]]), np.array([c]), np.array([True])) for c in ALL_CLASSES - labels.declared
-        ]
+        undeclared = labels.class_list.numbers - labels.declared
+        parts += [(np.array([[x1, y1, x2, y2]]), np.array([c]), np.array([True])) for c in undeclared]
     boxes, classes, ignore = (np.concatenate(column) for column in zip(*parts, strict=True))
-    return canvas, Labels.of(np.zeros(len(boxes)), boxes, classes, ignore)
+    return canvas, labels.with_boxes(boxes, classes, ignore)
 
 
 def _paste(
-    image: np.ndarray, labels: Labels, tile: np.ndarray, fit: Fit, rng: np.random.Generator
+    image: np.ndarray, labels: Labels, tile: np.ndarray, fit: Fit, zoom: Range, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Draws a scaled, shifted and maybe mirrored picture on the tile, and gives what is left of its labels."""
     size, room = np.array(image.shape[1::-1]), np.array(tile.shape[1::-1])
     stretch = STRETCH ** rng.uniform(-0.5, 0.5)
-    scale = np.array(fit.size(*size)) / size * np.exp(rng.uniform(*np.log(ZOOM))) * [stretch, 1 / stretch]
+    scale = np.array(fit.size(*size)) / size * np.exp(rng.uniform(*np.log(zoom))) * [stretch, 1 / stretch]
     focus = rng.uniform(size=2) * size
     objects = labels[~labels.ignore]
     if len(objects) and rng.random() < 0.9:
@@ -76,8 +77,8 @@ def _paste(
     return boxes[shown], labels.classes[shown], (labels.ignore | too_little)[shown]
 
 
-def degrade(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Changes colour and exposure, and may add night, shade, a caption, low resolution, blur, halos or blocks."""
+def relight(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Changes colour and exposure, and may add shade, darkness or haze."""
     size = image.shape[1::-1]
     if rng.random() < 0.2:
         lit = cv2.resize(rng.random(rng.integers(3, 24, 2), np.float32), size, interpolation=cv2.INTER_CUBIC)
@@ -87,20 +88,24 @@ def degrade(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     colour = (saturation * np.eye(3) + (1 - saturation) * LUMA) * rng.uniform(0.88, 1.12, (3, 1))
     if rng.random() < 0.25:  # vehicles and clothes come in any colour
         colour = colour[:, rng.permutation(3)]
-    night = rng.random() < 0.1
+    night = rng.random() < 0.06
     gamma, white = (
         (rng.uniform(1.3, 2.2), rng.uniform(90, 220)) if night else (1.45 ** rng.uniform(-1, 1), rng.uniform(190, 300))
     )
     black = rng.uniform(-15, 15) if night or rng.random() < 0.7 else rng.uniform(15, 70)  # haze
     tones = np.clip(black + (white - black) * np.linspace(0, 1, 256) ** gamma, 0, 255).astype(np.uint8)
-    image = cv2.LUT(cv2.transform(image, colour), tones)
+    return cv2.LUT(cv2.transform(image, colour), tones)
 
+
+def degrade(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """May add a caption, low resolution, blur, halos or blocks."""
+    size = image.shape[1::-1]
     if rng.random() < 0.15:
         text = bytes(rng.integers(32, 123, 18).tolist()).decode()
         origin = (rng.uniform([-0.2, 0], [0.7, 1]) * size).astype(int).tolist()
         cv2.putText(image, text, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.6, [int(rng.choice([20, 235]))] * 3, 2)
     if rng.random() < 0.3:
-        shrink = rng.uniform(0.45, 0.9)
+        shrink = rng.uniform(0.4, 0.9)
         image = cv2.resize(image, None, fx=shrink, fy=shrink)
     if rng.random() < 0.15:
         image = cv2.blur(image, (int(rng.choice([1, 3, 5])), int(rng.choice([1, 3]))))

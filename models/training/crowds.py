@@ -5,15 +5,17 @@ A half-hidden object keeps its whole box, so the detector learns where its feet 
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from streetgrid.models.devices import count_cores
 from streetgrid.models.images import resize
 from streetgrid.models.training.augment import LEAST_VISIBLE, Picture
 from streetgrid.schemas.boxes import area, intersection
-from streetgrid.schemas.classes import ALL_CLASSES, CAR, PERSON
 from streetgrid.schemas.examples import Example
 from streetgrid.schemas.labels import Labels
 
@@ -51,18 +53,25 @@ class Cutouts:
         tried = [places[i] for i in rng.integers(len(places), size=SHAPES_TRIED)]
         boxes = np.array([self._examples[position].labels.boxes[row] for position, row in tried])
         aspects = (boxes[:, 2] - boxes[:, 0]) / (boxes[:, 3] - boxes[:, 1])
-        position, row = place = tried[int(np.abs(np.log(aspects / aspect)).argmin()) if aspect else 0]
+        return self._cut(tried[int(np.abs(np.log(aspects / aspect)).argmin()) if aspect else 0])
+
+    def cut_all(self) -> None:
+        with ThreadPoolExecutor(count_cores()) as pool:
+            list(pool.map(self._cut, chain(*self._places.values())))
+
+    def _cut(self, place: tuple[int, int]) -> Cutout | None:
         if place not in self._made:
+            position, row = place
             labels = self._examples[position].labels
             pixels = cut_out(self._image_of(position), labels.boxes[row])
-            self._made[place] = None if pixels is None else Cutout(pixels, class_index, labels.declared)
+            self._made[place] = None if pixels is None else Cutout(pixels, int(labels.classes[row]), labels.declared)
         return self._made[place]
 
 
 def _standing_clear(labels: Labels) -> np.ndarray:
     boxes, sizes = labels.boxes, labels.boxes[:, 2:] - labels.boxes[:, :2]
     shared = intersection(boxes[:, None], boxes).sum(axis=1) - area(boxes)
-    upright = (labels.classes != PERSON) | (sizes[:, 1] > STANDING * sizes[:, 0])
+    upright = ~np.isin(labels.classes, labels.class_list.like("person")) | (sizes[:, 1] > STANDING * sizes[:, 0])
     return np.flatnonzero(~labels.ignore & upright & (area(boxes) > LEAST_AREA) & (shared < 0.1 * area(boxes)))
 
 
@@ -91,7 +100,8 @@ def cut_out(image: np.ndarray, box: np.ndarray) -> np.ndarray | None:
 def add_crowds(picture: Picture, cutouts: Cutouts, rng: np.random.Generator) -> Picture:
     """Puts one to three others in front of a few of the picture's objects, and mostly a new group anywhere."""
     canvas, labels = picture
-    side = len(canvas)
+    side, all_classes = len(canvas), labels.class_list.numbers
+    people, cars, heavy = (labels.class_list.like(*known) for known in (["person"], ["car"], ["truck", "bus"]))
     boxes, classes, ignore = list(labels.boxes), list(labels.classes), list(labels.ignore)
     top = np.full((side, side), -1, np.int16)  # the last cut-out that covers each pixel, by its row
 
@@ -107,7 +117,7 @@ def add_crowds(picture: Picture, cutouts: Cutouts, rng: np.random.Generator) -> 
             light = np.clip((behind.mean() + 20) / (pixels[..., :3].mean() + 20), 0.4, 1.3) ** 0.7
             behind[:] = np.minimum(255, alpha * light * pixels[..., :3] + (1 - alpha) * behind)
             top[y1:y2, x1:x2][alpha[..., 0] > 0.5] = len(boxes)
-            for index in (cutout.class_index, *(ALL_CLASSES - cutout.declared)):  # it may carry an unlabelled rider
+            for index in (cutout.class_index, *(all_classes - cutout.declared)):  # it may carry an unlabelled rider
                 boxes.append(shown)
                 classes.append(index)
                 ignore.append(index != cutout.class_index)
@@ -116,22 +126,22 @@ def add_crowds(picture: Picture, cutouts: Cutouts, rng: np.random.Generator) -> 
     sizes = labels.boxes[:, 2:] - labels.boxes[:, :2]
     hosts = np.flatnonzero(~labels.ignore & (sizes.min(axis=1) > 11) & (sizes.max(axis=1) < LARGEST * side))
     groups = [(labels.boxes[row], int(labels.classes[row])) for row in rng.permutation(hosts)[: rng.integers(1, 3)]]
-    stray = int(rng.choice([*[PERSON] * 12, CAR, *ALL_CLASSES]))
+    stray = int(rng.choice([*people * 12, *cars, *all_classes]))
     if (not groups or rng.random() < 0.9) and (cutout := cutouts.draw(stray, None, rng)):
-        height = side * np.exp(rng.uniform(*np.log([0.2, 0.65] if stray == PERSON else [0.06, 0.25])))
+        height = side * np.exp(rng.uniform(*np.log([0.2, 0.65] if stray in people else [0.06, 0.25])))
         groups.append((place(cutout, rng.uniform([0.1, 0.1 + height / side], 0.95) * side, height), stray))
     for box, kind in groups:
-        along = rng.choice([-1, 1]) * rng.uniform(0.3, 0.8) if kind == PERSON else rng.uniform(-0.6, 0.6)
+        along = rng.choice([-1, 1]) * rng.uniform(0.3, 0.8) if kind in people else rng.uniform(-0.6, 0.6)
         for _ in range(rng.integers(1, 4)):
             (width, height), feet = box[2:] - box[:2], np.array([(box[0] + box[2]) / 2, box[3]])
-            next_kind = CAR if kind > CAR and rng.random() < 0.6 else kind
+            next_kind = cars[0] if kind in heavy and cars and rng.random() < 0.6 else kind
             if not (cutout := cutouts.draw(next_kind, width / height, rng)):
                 break
-            nearer = rng.uniform(0, 0.12) if kind == PERSON else rng.uniform(0.35, 0.8)
+            nearer = rng.uniform(0, 0.12) if kind in people else rng.uniform(0.35, 0.8)
             step = np.array([width * (along + rng.uniform(-0.15, 0.15)), height * nearer])
             growth = rng.uniform(0.9, 1.2) * (1 if next_kind == kind else 0.6)
             box, kind = place(cutout, feet + step, min(height * growth, LARGEST * side)), next_kind
 
     for row, (x1, y1, x2, y2) in enumerate(np.array(boxes, int).reshape(-1, 4)):
         ignore[row] = ignore[row] or (top[y1:y2, x1:x2] > row).mean() > MOST_HIDDEN
-    return canvas, Labels.of(np.zeros(len(boxes)), boxes, classes, ignore)
+    return canvas, labels.with_boxes(boxes, classes, ignore)

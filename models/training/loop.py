@@ -1,6 +1,5 @@
 """The training loop that `street` and the grids share."""
 
-import itertools
 import logging
 import time
 from collections import Counter
@@ -8,18 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import cv2
 import torch
-from torch.utils.data import DataLoader
 
 from streetgrid.models.catalog import is_trained, open_trained
-from streetgrid.models.curves import mean
-from streetgrid.models.devices import count_cores
-from streetgrid.models.networks.base import Targets
+from streetgrid.models.evaluation.curves import mean
+from streetgrid.models.predictor import Predictor
 from streetgrid.models.record import ModelRecord
 from streetgrid.models.runtimes.cuda import TorchDetector
 from streetgrid.models.training.batches import Batches
 from streetgrid.models.training.export import save_model
+from streetgrid.models.training.feeding import Batch, feed
 from streetgrid.models.training.plot import plot_history
 from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget, Recipe, starting_record
 from streetgrid.models.training.start import starting_state
@@ -42,26 +39,32 @@ def train(
     budget: Budget,
     device: str,
     output: Path,
+    compiled: bool = False,
 ) -> ModelRecord:
     """Trains, or carries on from the checkpoint in `output`, and leaves a model there."""
     if not any((~example.labels.ignore).any() for example in examples):
-        raise UsageError("the training set holds no box of any of the six classes")
+        raise UsageError("the training set holds no box of any of the model's classes")
     torch.manual_seed(recipe.seed)
-    record = starting_record(recipe.model, recipe.backbone)
-    checkpoint, identity = output / CHECKPOINT_FILE, asdict(recipe) | {"data": digest_of(examples)}
+    record = replace(starting_record(recipe.model, recipe.backbone), classes=examples[0].labels.class_list)
+    checkpoint = output / CHECKPOINT_FILE
+    identity = asdict(recipe) | {"classes": record.classes.names, "data": digest_of(examples)}
     saved = Checkpoint.read(checkpoint, identity) if checkpoint.exists() else None
     pictures = Batches(examples, recipe, record.fit)
     state = starting_state(recipe, record, pictures, device, saved)
+    if compiled:
+        state.compile()
     output.mkdir(parents=True, exist_ok=True)
 
     log.info("Training on %d images, validating on %d, on %s", len(examples), len(validation), device)
-    batches = _load(pictures, state.step, device)
+    batches = feed(pictures, state.step, device, recipe.echoes)
     while (before := budget.progress(state.step, state.elapsed_s)) < 1:
         state.history.append(_train_a_while(state, batches, budget, recipe.batch_size))
         after = min(1, budget.progress(state.step, state.elapsed_s))
         if validation and int(after * VALIDATIONS) > int(before * VALIDATIONS):
             detector = TorchDetector(state.average, record.fit, device, batch_size=1)
-            state.history[-1]["ap50"] = ap50_by_class(detector, validation, record.nms)
+            state.history[-1]["ap50"] = ap50_by_class(
+                Predictor(detector, record.nms, classes=record.classes), validation
+            )
         state.save(checkpoint, identity)
         _log_progress(state, after)
 
@@ -83,18 +86,7 @@ def train(
     return record
 
 
-def _load(batches: Batches, first_step: int, device: str) -> Iterator[tuple[torch.Tensor, Targets]]:
-    """On a CPU the network needs every core; a GPU needs them all to feed it."""
-    workers = max(1, count_cores() - 2) if device == "cuda" else 0
-    torch.backends.cudnn.benchmark = True
-    cv2.setNumThreads(0)
-    steps = itertools.count(first_step)
-    return iter(DataLoader(batches, batch_size=None, sampler=steps, num_workers=workers, pin_memory=workers > 0))
-
-
-def _train_a_while(
-    state: TrainingState, batches: Iterator[tuple[torch.Tensor, Targets]], budget: Budget, batch_size: int
-) -> dict[str, float]:
+def _train_a_while(state: TrainingState, batches: Iterator[Batch], budget: Budget, batch_size: int) -> dict[str, float]:
     started, elapsed_before = time.monotonic(), state.elapsed_s
     losses: list[torch.Tensor] = []
     while (progress := budget.progress(state.step, state.elapsed_s)) < 1:

@@ -18,10 +18,13 @@ def suits_muon(parameter: Tensor) -> bool:
 
 
 class Muon(torch.optim.Optimizer):
-    """timm's and torch's compute in bfloat16 only, which most CPUs emulate at a fraction of their speed."""
+    """timm's and torch's compute in bfloat16 only, which most CPUs emulate at a fraction of their speed.
+
+    Each group's `lr` is a tensor.
+    """
 
     def __init__(self, groups: list[dict], has_bfloat16: bool) -> None:
-        super().__init__(groups, {"lr": 0.0})
+        super().__init__(groups, {})
         self._precision = torch.bfloat16 if has_bfloat16 else torch.float32
 
     @torch.no_grad()
@@ -33,4 +36,4 @@ class Muon(torch.optim.Optimizer):
                 ahead = kernel.grad.lerp(velocity, MOMENTUM).flatten(1)
                 step = zeropower_via_newtonschulz(ahead, 5, NEWTON_SCHULZ, dtype=self._precision)
                 kernel.mul_(1 - group["lr"] * group["weight_decay"])
-                kernel.sub_(step.reshape(kernel.shape), alpha=group["lr"] * ADAM_RMS * math.sqrt(max(ahead.shape)))
+                kernel.addcmul_(step.reshape(kernel.shape), group["lr"], value=-ADAM_RMS * math.sqrt(max(ahead.shape)))

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from streetgrid.models.curves import mean
+from streetgrid.models.evaluation.curves import mean
 
 
 def plot_history(history: list[dict[str, Any]], path: Path) -> None:

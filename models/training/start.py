@@ -11,7 +11,8 @@ from streetgrid.models.networks.street import Street
 from streetgrid.models.networks.widths import adopt
 from streetgrid.models.record import ModelRecord
 from streetgrid.models.training.batches import Batches
-from streetgrid.models.training.pruning.imitation import Imitation
+from streetgrid.models.training.new_classes import change_classes
+from streetgrid.models.training.pruning.distillation import Distillation
 from streetgrid.models.training.pruning.surgeon import prune
 from streetgrid.models.training.recipe import Recipe
 from streetgrid.models.training.state import Checkpoint, TrainingState
@@ -27,7 +28,7 @@ def starting_state(
     network, loss = _starting_network(recipe, record, resumes=saved is not None), None
     if recipe.prune:
         assert isinstance(network, Street)
-        loss = Imitation(network, copy.deepcopy(network), device)
+        loss = Distillation(network, copy.deepcopy(network), device)
         if saved is None:
             log.info("Choosing the channels to drop")
             batches = (pictures[step][0] for step in range(math.ceil(PRUNING_PICTURES / recipe.batch_size)))
@@ -43,7 +44,11 @@ def starting_state(
 
 def _starting_network(recipe: Recipe, record: ModelRecord, resumes: bool) -> Network:
     if not recipe.backbone:
-        return open_trained(recipe.model).network()
+        model = open_trained(recipe.model)
+        network = model.network()
+        if model.classes != record.classes:
+            change_classes(network, model.classes, record.classes)
+        return network
     if not is_trained(recipe.backbone):
         return new_network(record, Backbone(record.backbone, pretrained=not resumes))
     donor = open_trained(recipe.backbone).network()

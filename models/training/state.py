@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from streetgrid.models.networks.base import Network, Targets
+from streetgrid.models.training.depthwise import speed_up_depthwise
+from streetgrid.models.training.graphs import GraphedStep
 from streetgrid.models.training.muon import Muon, suits_muon
 from streetgrid.models.training.recipe import Recipe
 from streetgrid.schemas.errors import UsageError
@@ -48,6 +50,8 @@ class TrainingState:
     def __init__(self, network: Network, recipe: Recipe, device: str, loss: Loss | None = None) -> None:
         self.network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.average = copy.deepcopy(self.network).eval()  # the weights that are validated and kept
+        if device == "cpu":
+            speed_up_depthwise(self.network)
         self.network.train(not recipe.frozen_norms)
         if not recipe.backbone_rate:
             self.network.backbone.eval().requires_grad_(False)
@@ -59,8 +63,12 @@ class TrainingState:
         self.history: list[dict[str, Any]] = []
         self._recipe, self._device, self._loss = recipe, device, loss or network.loss
         self._precision = _precision(device)
-        adam, muon = (_parameter_groups(self.network, recipe, for_muon) for for_muon in (False, True))
-        self._optimizers = [torch.optim.AdamW(adam, fused=True), Muon(muon, self._precision == torch.bfloat16)]
+        has_bfloat16 = self._precision == torch.bfloat16
+        # Scaling a float16 loss reads the gradients back, which a graph can't hold.
+        is_graphed = device == "cuda" and has_bfloat16 and loss is None
+        self._descend = GraphedStep(self._one_step) if is_graphed else self._one_step
+        adam, muon = (_parameter_groups(self.network, recipe, device, for_muon) for for_muon in (False, True))
+        self._optimizers = [torch.optim.AdamW(adam, fused=True, capturable=is_graphed), Muon(muon, has_bfloat16)]
         self._groups = [(each, group) for each in self._optimizers for group in each.param_groups]
         self._scaler = torch.amp.GradScaler(device, enabled=self._precision == torch.float16)
         self._averaged, self._current = (
@@ -68,13 +76,23 @@ class TrainingState:
             for each in (self.average, self.network)
         )
 
+    def compile(self) -> None:
+        """Fuses the network's layers. That needs a C++ compiler, and takes minutes for each size of crop."""
+        self.network.predict = torch.compile(self.network.predict, dynamic=False)
+
     def learn(self, frames: Tensor, targets: Targets, progress: float) -> Tensor:
-        """Takes one step. The loss stays on the device, since reading it would stall a GPU."""
+        """Takes one step on a batch that is on the device. The loss stays there, since reading it would stall a GPU."""
         for _, group in self._groups:
-            group["lr"] = self._recipe.rate(progress) * group["share"]
-        frames, *columns = (tensor.to(self._device, non_blocking=True) for tensor in (frames, *targets))
-        with torch.autocast(self._device, self._precision, enabled=self._precision is not None):
-            loss = self._loss(frames, Targets(*columns))
+            group["lr"].fill_(self._recipe.rate(self.step, progress) * group["share"])
+        loss = self._descend(frames, targets)
+        self.step += 1
+        decay = min(MAX_AVERAGE_DECAY, self.step / (self.step + 15))
+        get_ema_multi_avg_fn(decay)(self._averaged, self._current, self.step)
+        return loss
+
+    def _one_step(self, frames: Tensor, targets: Targets) -> Tensor:
+        with torch.autocast(self._device, self._precision, enabled=self._precision is not None, cache_enabled=False):
+            loss = self._loss(frames, targets)
         self.network.zero_grad()
         self._scaler.scale(loss).backward()
         working = [each for each in self._optimizers if any(group["params"] for group in each.param_groups)]
@@ -84,9 +102,6 @@ class TrainingState:
         for optimizer in working:
             self._scaler.step(optimizer)
         self._scaler.update()
-        self.step += 1
-        decay = min(MAX_AVERAGE_DECAY, self.step / (self.step + 15))
-        get_ema_multi_avg_fn(decay)(self._averaged, self._current, self.step)
         return loss.detach()
 
     @torch.no_grad()
@@ -121,7 +136,7 @@ class TrainingState:
         return [(optimizer, parameter) for optimizer, group in self._groups for parameter in group["params"]]
 
 
-def _parameter_groups(network: Network, recipe: Recipe, for_muon: bool) -> list[dict[str, Any]]:
+def _parameter_groups(network: Network, recipe: Recipe, device: str, for_muon: bool) -> list[dict[str, Any]]:
     chosen = {
         name: parameter
         for name, parameter in network.named_parameters()
@@ -134,6 +149,7 @@ def _parameter_groups(network: Network, recipe: Recipe, for_muon: bool) -> list[
                 for name, parameter in chosen.items()
                 if name.startswith("backbone.") == in_backbone and (parameter.ndim > 1) == is_kernel
             ],
+            "lr": torch.zeros((), device=device),  # a tensor, so that a graph sees it change
             "share": recipe.backbone_rate if in_backbone else 1.0,
             "weight_decay": recipe.weight_decay if is_kernel else 0.0,
         }

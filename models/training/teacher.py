@@ -7,11 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from streetgrid.models.catalog import open_model
-from streetgrid.models.devices import count_cores
+from streetgrid.models.catalog import load_predictor, open_model
 from streetgrid.models.training.validate import detect_examples
 from streetgrid.schemas.boxes import Detections, area, intersection, iou
-from streetgrid.schemas.classes import ALL_CLASSES, PERSON
+from streetgrid.schemas.classes import Kind
 from streetgrid.schemas.examples import Example
 from streetgrid.schemas.labels import Labels
 
@@ -30,10 +29,11 @@ def complete(labels: Labels, found: Detections) -> Labels:
     doubtful to teach as an object, and too likely to teach as background.
     """
     found = found[np.argsort(-found.scores, kind="stable")]
+    is_person = np.append(labels.class_list.kinds == Kind.PERSON, False)  # the last is for `ANY_CLASS`
 
     def same_object(boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
         # Teachers mix up cars, trucks and buses, but a rider is not the bicycle.
-        alike = (found.classes == PERSON)[:, None] == (classes == PERSON)
+        alike = is_person[found.classes][:, None] == is_person[classes]
         return alike & (iou(found.boxes[:, None], boxes) > SAME_OBJECT)
 
     repeated = np.tril(same_object(found.boxes, found.classes), -1).any(axis=1)
@@ -43,18 +43,21 @@ def complete(labels: Labels, found: Detections) -> Labels:
     taught = (found.scores >= SURE) & ~np.isin(found.classes, list(labels.declared)) & ~in_region
     columns = zip((labels.boxes, labels.classes, labels.ignore), (found.boxes, found.classes, ~taught), strict=True)
     boxes, classes, ignore = (np.concatenate(pair) for pair in columns)
-    return Labels.of(np.zeros(len(boxes)), boxes, classes, ignore, ALL_CLASSES)
+    return labels.with_boxes(boxes, classes, ignore)
 
 
 def label_with_teacher(examples: Sequence[Example], teacher: str, device: str) -> list[Example]:
-    """The examples in order, with `complete` applied to those that lack a class."""
+    """The examples in order, with `complete` applied to those that lack a class which the teacher knows."""
     model, labelled = open_model(teacher), list(examples)
-    partial = [position for position, example in enumerate(examples) if example.labels.declared != ALL_CLASSES]
-    detector = model.load(device if model.supports_cuda else "cpu", count_cores())
-    results = detect_examples(detector, [examples[position] for position in partial], model.nms, UNSURE)
+    numbers = examples[0].labels.class_list.numbers_of(model.classes.names)
+    known = frozenset(numbers[numbers >= 0].tolist())
+    partial = [position for position, example in enumerate(examples) if not known <= example.labels.declared]
+    results = detect_examples(load_predictor(model, device), [examples[position] for position in partial], UNSURE)
     logged = time.monotonic()
     for done, (position, found) in enumerate(zip(partial, results, strict=True)):
-        labelled[position] = replace(examples[position], labels=complete(examples[position].labels, found))
+        given = examples[position].labels
+        whole = replace(complete(given, found.renumbered(numbers)), declared=given.declared | known)
+        labelled[position] = replace(examples[position], labels=whole)
         if time.monotonic() - logged > LOG_EVERY_S:
             logged = time.monotonic()
             log.info("The teacher has labelled %d of %d images", done + 1, len(partial))

@@ -6,10 +6,10 @@ import shutil
 import sys
 from collections.abc import Iterator
 
-from streetgrid.pipeline.report.figures import Json
-from streetgrid.pipeline.report.wording import duration, length, percent, plural, printable
-from streetgrid.schemas.classes import CLASSES
-from streetgrid.transforms.output.manifest import REPORT_HTML
+from streetgrid.pipeline.report.figures import Json, class_names
+from streetgrid.pipeline.report.wording import duration, length, percent, plural
+from streetgrid.transforms.plumbing.text import printable
+from streetgrid.transforms.store.layout import REPORT_HTML, WORKBOOK
 
 PROBLEMS_SHOWN, LINES_SHOWN = 5, 24
 QUERY = "SELECT camera, label, count(*) FROM detections GROUP BY ALL ORDER BY ALL"
@@ -19,31 +19,63 @@ def closing_summary(report: Json, output: str) -> str:
     output = output.removeprefix(f"{os.getcwd()}/")
     lines = [*(_run(report) if "videos" in report else _comparison(report)), *_problems(report["problems"]), ""]
     if report.get("counts", {}).get("is_stale"):
-        lines.append(f"The counts are from before these frames: repeat {_program()} count {shlex.quote(output)}")
+        lines.append(f"The counts are out of date: repeat {_program()} count {shlex.quote(output)}")
     lines.append(f"Report: {output}/{REPORT_HTML}")
     if "videos" in report:
         lines.append(f'Try:    {_program()} query {shlex.quote(output)} "{QUERY}"')
     return "\n".join(map(printable, lines))
 
 
-def closing_counts(counts: Json, output: str) -> str:
-    output = output.removeprefix(f"{os.getcwd()}/")
+def closing_counts(report: Json, output: str) -> str:
+    counts, output = report["counts"], output.removeprefix(f"{os.getcwd()}/")
     lines = [
         f"Followed {plural(sum(counts['tracks'].values()), 'track')} in {duration(counts['coverage_s'])} of footage"
     ]
     if counts["lines"]:
-        names = [f"{each['camera']}: {each['line']}, {each['direction']}" for each in counts["lines"]]
+        names = [
+            f"{each['camera']}: {each['line']}, {each['heading'] or each['direction']}" for each in counts["lines"]
+        ]
         rows = [
             [name, *map("{:,}".format, each["counts"].values())]
             for name, each in zip(names, counts["lines"], strict=True)
         ]
-        lines += table([["crossings", *CLASSES], *rows[:LINES_SHOWN]])
+        lines += table([["crossings", *counts["tracks"]], *rows[:LINES_SHOWN]])
         lines += [f"  and {len(rows) - LINES_SHOWN} more"] * (len(rows) > LINES_SHOWN)
     else:
         lines.append("No camera has a line to count at: add one to a cameras file, and give it as --cameras")
-    lines += [*_problems(counts["problems"], "report"), ""]
+    if flows := counts["flows"]:
+        rows = [[f"{each['camera']}: {each['flow']}", *map("{:,}".format, each["counts"].values())] for each in flows]
+        lines += table([["flows", *counts["tracks"]], *rows[:LINES_SHOWN]])
+        lines += [f"  and {len(rows) - LINES_SHOWN} more"] * (len(rows) > LINES_SHOWN)
+    lines += _trust(counts)
+    lines += [*_problems(report["problems"], any(each["warnings"] for each in counts["cameras"])), ""]
     lines += [f"Report: {output}/{REPORT_HTML}", f"Table:  {output}/counts.csv, per {length(counts['interval_s'])}"]
+    lines.append(f"Survey: {output}/{WORKBOOK}")
     return "\n".join(map(printable, lines))
+
+
+def _trust(counts: Json) -> Iterator[str]:
+    """What the counts' errors are known, or feared, to be."""
+    for camera in counts["cameras"][:LINES_SHOWN]:
+        name, entries = camera["camera"], camera["turns"]["rows"] if camera["turns"] else []
+        if lost := sum(row["unfinished"] or 0 for row in entries):
+            inferred = sum(row["inferred"] for row in entries)
+            yield f"{name}: {lost:,} entered and were never seen to leave; the flow of {inferred:,} of them is inferred"
+        if camera["ground"] and camera["ground"]["error_m"] is not None:
+            yield f"{name}: the ground points fit to {camera['ground']['error_m']:.2f} m"
+    if accuracy := counts["accuracy"]:
+        keys = ("camera", "line", "direction", "label")
+        rows = [
+            [", ".join(filter(None, map(each.get, keys))), *(f"{each[key]:,}" for key in ("true", "counted", "error"))]
+            for each in accuracy["lines"]
+        ]
+        yield from table([["against the labels", "true", "counted", "error"], *rows[:LINES_SHOWN]])
+        yield f"Error: {percent(accuracy['volume_error'])}% in volume, {percent(accuracy['class_error'])}% by class"
+    warnings = [(camera["camera"], each) for camera in counts["cameras"] for each in camera["warnings"]]
+    if warnings:
+        yield from ("", f"{plural(len(warnings), 'warning')}, in the tables' column `warning`:")
+    for name, each in warnings[:LINES_SHOWN]:
+        yield f"  {name}: {each['warning']} ({plural(each['quarter_hours'], 'quarter hour')}, from {each['first']})"
 
 
 def _program() -> str:
@@ -59,6 +91,8 @@ def _run(report: Json) -> Iterator[str]:
             f"Analysed {plural(speed['frames'], 'frame')} in {duration(speed['wall_s'])}: "
             f"{speed['fps']:.1f} FPS, {speed['real_time_factor']:.1f} times real time"
         )
+        if (seen := speed["detector_frames"]) < speed["frames"]:
+            yield f"The detector saw {seen:,} of them, at {speed['detector_fps']:.1f} FPS, and tracks fill the rest"
         yield "FPS of one worker by stage: " + ", ".join(
             f"{name} {s['fps']:,.0f}" for name, s in speed["stages"].items()
         )
@@ -66,6 +100,8 @@ def _run(report: Json) -> Iterator[str]:
         yield "No new frame to analyse"
     statuses = ", ".join(f"{count:,} {status}" for status, count in videos["by_status"].items())
     yield f"The output holds {plural(videos['frames'], 'frame')} of {plural(videos['total'], 'video')} ({statuses})"
+    if videos["absent"]:
+        yield f"Of those, {videos['absent']:,} left the archive; their rows stay until streetgrid forget"
     if videos["passed_over"]:
         yield f"Passed over {plural(videos['passed_over'], 'other file')} or folder{'s' * (videos['passed_over'] > 1)}"
     rows = [["class", "boxes"], *([name, f"{count:,}"] for name, count in report["detections"].items())]
@@ -74,16 +110,22 @@ def _run(report: Json) -> Iterator[str]:
         for row, scores in zip(rows[1:], accuracy["classes"].values(), strict=True):
             row += [f"{scores['labels']:,}", percent(scores["ap50"]), percent(scores["ap50_95"])]
         rows.append(["mean", "", "", percent(accuracy["map50"]), percent(accuracy["map50_95"])])
+        if not report["settings"]["per_frame"]:
+            rows.append(
+                ["detector alone", "", "", *(percent(accuracy["detector"][key]) for key in ("map50", "map50_95"))]
+            )
     yield from table(rows)
 
 
 def _comparison(report: Json) -> Iterator[str]:
     yield f"AP50 by class on {plural(report['throughput']['frames'], 'picture')}"
-    rows = [["model", *CLASSES, "mAP50", "mAP50-95", "FPS"]]
+    names = class_names(report["models"])
+    rows = [["model", *names, "mAP50", "mAP50-95", "FPS"]]
     for model, each in report["models"].items():
         accuracy = each["accuracy"]
-        shares = [*(scores["ap50"] for scores in accuracy["classes"].values()), accuracy["map50"], accuracy["map50_95"]]
-        rows.append([model, *map(percent, shares), f"{each['throughput']['fps']:.1f}"])
+        by_class = [accuracy["classes"].get(name, {}).get("ap50") for name in names]
+        shares = [*by_class, accuracy["map50"], accuracy["map50_95"]]
+        rows.append([model, *map(percent, shares), f"{fps:.1f}" if (fps := each["throughput"]["fps"]) else "-"])
     yield from table(rows)
 
 
@@ -94,12 +136,12 @@ def table(rows: list[list[str]]) -> Iterator[str]:
         yield "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
 
 
-def _problems(problems: Json, place: str = "errors table") -> Iterator[str]:
-    yield ""
+def _problems(problems: Json, has_warned: bool = False) -> Iterator[str]:
     if not problems["total"]:
-        yield "No problems"
+        yield from () if has_warned else ("", "No problems")
         return
-    rest = f", more in the {place}" if problems["total"] > PROBLEMS_SHOWN else ""
+    yield ""
+    rest = ", more in the errors table" if problems["total"] > PROBLEMS_SHOWN else ""
     yield f"{plural(problems['total'], 'problem')}{rest}:"
     for problem in problems["first"][:PROBLEMS_SHOWN]:
         yield "  " + ": ".join(filter(None, (problem["video"], problem["message"])))

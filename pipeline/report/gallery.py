@@ -4,26 +4,22 @@ import base64
 import contextlib
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
 
+from streetgrid.models.evaluation.results import Mistake
 from streetgrid.models.images import encode_jpeg, resize
 from streetgrid.schemas.errors import StreetgridError
 from streetgrid.schemas.fit import Fit
-from streetgrid.transforms.metrics.tally import Mistake
-from streetgrid.transforms.pictures import Footage, Picture, probe_video, video_pictures
+from streetgrid.transforms.datasets.pictures import Dataset, Picture, probe_video, video_pictures
 
 FIT = Fit("within", 1280, 1280)
 SIDE = 240
 COLOUR = (255, 214, 0)
-
-
-class Exhibit(NamedTuple):
-    mistake: Mistake
-    place: str
-    image: str  # a data URL
+Exhibit = dict[str, Any]
+"""A mistake's fields, its `place` in words, and its `image` as a data URL."""
 
 
 def exhibits_of_run(root: str, mistakes: Sequence[Mistake]) -> list[Exhibit]:
@@ -37,8 +33,8 @@ def exhibits_of_run(root: str, mistakes: Sequence[Mistake]) -> list[Exhibit]:
     return exhibits
 
 
-def exhibits_of_footage(footage: Sequence[Footage], mistakes: Sequence[Mistake]) -> list[Exhibit]:
-    by_name, exhibits = {each.name: each for each in footage}, []
+def exhibits_of_datasets(datasets: Sequence[Dataset], mistakes: Sequence[Mistake]) -> list[Exhibit]:
+    by_name, exhibits = {each.name: each for each in datasets}, []
     for mistake in mistakes:
         source = by_name[mistake.source]
         place = source.found.images.get(mistake.frame, f"{mistake.source}, frame {mistake.frame}")
@@ -57,4 +53,5 @@ def _exhibit(mistake: Mistake, place: str, picture: Picture) -> Exhibit:
     crop = resize(picture.pixels[top : top + extent[1], left : left + extent[0]], (width, height))
     first, second = np.clip((box - corner) * scale, 0, [width - 1, height - 1]).astype(int).tolist()
     cv2.rectangle(crop, first, second, COLOUR, 2)
-    return Exhibit(mistake, place, f"data:image/jpeg;base64,{base64.b64encode(encode_jpeg(crop, 80)).decode()}")
+    image = f"data:image/jpeg;base64,{base64.b64encode(encode_jpeg(crop, 80)).decode()}"
+    return mistake._asdict() | {"place": place, "image": image}

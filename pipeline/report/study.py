@@ -8,16 +8,18 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from streetgrid.models.catalog import is_path
-from streetgrid.models.curves import Curve
-from streetgrid.models.matching import Matches
+from streetgrid.models.evaluation.curves import Curve
+from streetgrid.models.evaluation.matching import Matches
+from streetgrid.models.evaluation.scores import FALSE_POSITIVE_RATES
 from streetgrid.models.nms import Nms
 from streetgrid.pipeline.report.charts import STYLE
 from streetgrid.pipeline.report.closing import table
-from streetgrid.pipeline.report.wording import percent, printable
-from streetgrid.schemas.classes import COLOURS
-from streetgrid.transforms import storage
-from streetgrid.transforms.metrics.scores import FALSE_POSITIVE_RATES
-from streetgrid.transforms.output.manifest import REPORT_JSON, write_manifest
+from streetgrid.pipeline.report.wording import percent
+from streetgrid.schemas.classes import CLASSES, colours_of
+from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.text import printable
+from streetgrid.transforms.store.layout import REPORT_JSON
+from streetgrid.transforms.store.manifest import write_header
 
 OVERLAPS = (0.5, 0.3, 0.1)
 CHART = "miss-rates.png"
@@ -60,7 +62,7 @@ def write_study(output: str, entries: Sequence[Entry]) -> str:
         for entry in entries
         for overlap in OVERLAPS
     ]
-    write_manifest(output, "study")
+    write_header(output, "study")
     figures = {"rankings": rankings, "ranking_depends_on_overlap": depends, "results": results}
     storage.write_json(
         f"{output}/{REPORT_JSON}", figures | {"false_positives_per_image": FALSE_POSITIVE_RATES.tolist()}
@@ -81,7 +83,7 @@ def write_study(output: str, entries: Sequence[Entry]) -> str:
 
 
 def _chart(entries: Sequence[Entry]) -> bytes:
-    models, palette = list(dict.fromkeys(entry.model for entry in entries)), list(COLOURS.values())
+    models, palette = list(dict.fromkeys(entry.model for entry in entries)), list(colours_of(CLASSES).values())
     with rc_context(STYLE | {"text.parse_math": False}):  # type: ignore[arg-type]
         figure = Figure((13, 4.4), dpi=110, layout="constrained")
         for axes, overlap in zip(figure.subplots(1, len(OVERLAPS), sharey=True), OVERLAPS, strict=True):

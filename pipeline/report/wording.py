@@ -1,6 +1,4 @@
-"""Numbers and names as people read them."""
-
-import unicodedata
+"""Numbers as people read them."""
 
 
 def duration(seconds: float) -> str:
@@ -23,8 +21,3 @@ def percent(share: float | None) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def printable(text: str) -> str:
-    """A file's name may hold control characters, or bytes that are no text."""
-    return "".join(ascii(each)[1:-1] if unicodedata.category(each) in ("Cc", "Cs") else each for each in text)

@@ -11,11 +11,17 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from streetgrid.models.devices import count_cores
 from streetgrid.schemas.errors import StreetgridError
-from streetgrid.transforms.monitor import Monitor
+from streetgrid.schemas.values import number
+from streetgrid.transforms.observing.options import check
+from streetgrid.transforms.plumbing.monitor import Monitor
 
 Build = Callable[[beam.Pipeline], object]
 _OUR_ERROR = re.compile(r"^streetgrid\.[\w.]+: (.*?)(?: \[while running .*)?$", re.MULTILINE)
 _ROOT_CAUSE = re.compile(r"^(?:Caused by: )?[\w.]+(?:Error|Exception)\b.*$", re.MULTILINE)
+
+
+def checked_workers(workers: int | None) -> int | None:
+    return check("workers", workers, number(int, least=1, most=1024))
 
 
 class Runner:
@@ -70,14 +76,14 @@ class LocalRunner(Runner):
     is_local = is_on_this_machine = True
 
     def __init__(self, workers: int | None = None) -> None:
-        super().__init__(PipelineOptions([]), workers)
+        super().__init__(PipelineOptions([]), checked_workers(workers))
 
     def run(self, build: Build, monitor: Monitor) -> None:
         """Raises a worker's error as it was raised."""
         logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
         options = PipelineOptions([], direct_running_mode="in_memory", direct_num_workers=self.workers)
         pipeline = beam.Pipeline(FnApiRunner(), options)
-        monitor.is_watched = True
+        monitor.stop_at_first_failure()
         build(pipeline)
         try:
             pipeline.run().wait_until_finish()

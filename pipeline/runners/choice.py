@@ -1,4 +1,4 @@
-"""From Beam's options on the command line to a runner."""
+"""From Beam's options to a runner."""
 
 import argparse
 import difflib
@@ -7,37 +7,41 @@ from collections.abc import Sequence
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 
-from streetgrid.models.arguments import Parser
-from streetgrid.pipeline.runners.base import LocalRunner, Runner
+from streetgrid.models.training.arguments import Parser
+from streetgrid.pipeline.runners.base import LocalRunner, Runner, checked_workers
 from streetgrid.schemas.errors import UsageError
 
 # DirectRunner would try to download Prism, so that users would get different engines.
 _LOCAL_RUNNERS = ("", "direct", "fnapi")
 
 
-def choose_runner(options: argparse.Namespace, device: str = "cpu") -> Runner:
-    given = beam_options(options.extra, options.flags, options.command)
+def choose_runner(flags: Sequence[str], workers: int | None = None, device: str = "cpu") -> Runner:
+    """`flags` are Beam's own options, as on a command line."""
+    given, workers = beam_options(flags), checked_workers(workers)
     spelled = given.view_as(StandardOptions).runner or ""
     name = spelled.lower().removesuffix("runner")
     if name in _LOCAL_RUNNERS:
-        return LocalRunner(options.workers)
+        return LocalRunner(workers)
     if name == "flink":
         from streetgrid.pipeline.runners.flink.runner import FlinkRunner
 
-        return FlinkRunner(given, options.workers, device)
+        return FlinkRunner(given, workers, device)
     if name == "dataflow":
         from streetgrid.pipeline.runners.dataflow import DataflowRunner
 
-        return DataflowRunner(given, options.workers, device)
+        return DataflowRunner(given, workers, device)
     try:
         beam.runners.create_runner(spelled)
     except (ValueError, ImportError) as error:
         raise UsageError(f"--runner: {str(error).splitlines()[0]}") from error
-    return Runner(given, options.workers, device)
+    return Runner(given, workers, device)
 
 
-def beam_options(flags: Sequence[str], own_flags: Sequence[str], command: str) -> PipelineOptions:
-    """Beam would ignore a flag that it doesn't know, or complete it to one that it does."""
+def beam_options(flags: Sequence[str], own_flags: Sequence[str] = (), command: str = "run") -> PipelineOptions:
+    """Beam would ignore a flag that it doesn't know, or complete it to one that it does.
+
+    `own_flags` are those of the command, which a mistyped one may have been meant for.
+    """
     if flags:
         parser = Parser(prog=f"streetgrid {command}", add_help=False)
         known = _add_beam_arguments(parser)

@@ -14,11 +14,12 @@ from apache_beam.options.pipeline_options import (
 
 from streetgrid.pipeline.runners.base import Runner
 from streetgrid.schemas.errors import UsageError
-from streetgrid.transforms import storage
+from streetgrid.transforms.plumbing import storage
 
 CORES = 8
 MACHINES = {"cpu": f"n2d-standard-{CORES}", "cuda": f"g2-standard-{CORES}"}
-ACCELERATOR = "worker_accelerator=type:nvidia-l4;count:1;install-nvidia-driver"
+# Google decides which driver `latest` is, so the image's torch must suit any: see `dataflow-torch` in pyproject.toml.
+ACCELERATOR = "worker_accelerator=type:nvidia-l4;count:1;install-nvidia-driver:latest"
 DISK_GB = 60  # the GPU image and its driver need 50
 MAX_MACHINES = 20  # Dataflow's own ceiling is 1,000, which is no safe default for a bill
 

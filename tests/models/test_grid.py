@@ -105,4 +105,5 @@ def test_the_papers_training():
     recipe = default_recipe("grid-9", "any backbone", "cpu")
     assert recipe.crop_sides == (288, 352, 416)
     assert recipe.weight_decay == 0  # so AdamW is Adam
-    assert [recipe.rate(progress) for progress in (0.03, 0.5, 1)] == pytest.approx([0.01, 0.0055, 0.001], rel=0.01)
+    rates = [recipe.rate(step, step / 1000) for step in (30, 400, 700, 1000)]
+    assert rates == pytest.approx([0.01, 0.01, 0.0055, 0.001], rel=0.01)

@@ -3,11 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streetgrid.models.nms import CONTAINED, Nms
+from streetgrid.models.nms import CONTAINED, NESTED, PART_SHARE, Nms
 from streetgrid.schemas.boxes import Detections, area, intersection, iou
+from streetgrid.schemas.classes import STREET_CLASSES, ClassList, Kind
 
+PERSON, BICYCLE, MOTORCYCLE, CAR, TRUCK, BUS = range(6)
+KINDS = STREET_CLASSES.kinds
 thresholds = st.sampled_from([0.31, 0.503, 0.707])  # off the ratios that small whole numbers make
-rules = st.builds(Nms, st.sampled_from(["scale", "greedy"]), thresholds, st.sampled_from([0, 0.15, 0.2, 0.6]))
+rules = st.builds(
+    Nms, st.sampled_from(["scale", "greedy"]), thresholds, st.sampled_from([0, 0.15, 0.2, 0.6]), thresholds
+)
 
 
 @st.composite
@@ -16,14 +21,22 @@ def crowds(draw):
     count = draw(st.integers(0, 50))
     centres, sizes = (
         rng.integers(0, 3, (count, 2)) * 9 + rng.integers(0, 2, (count, 2)),
-        rng.integers(8, 14, (count, 2)),
+        rng.integers(6, 14, (count, 2)),
     )
     scores = rng.integers(1, 40, count) / 40 - 0.003  # with ties
-    return Detections.of(np.hstack([centres - sizes, centres + sizes]), scores, rng.integers(0, 2, count))
+    return Detections.of(np.hstack([centres - sizes, centres + sizes]), scores, rng.integers(0, 6, count))
 
 
 def as_rows(found):
     return list(zip(found.boxes.tolist(), found.scores.tolist(), found.classes.tolist(), strict=True))
+
+
+def are_rivals(found, i, j, rule):
+    (a, b), (kind, other) = found.boxes[[i, j]], KINDS[found.classes[[i, j]]]
+    if kind != Kind.VEHICLE:
+        return kind == other and iou(a, b) > rule.iou
+    is_part = intersection(a, b) > NESTED * min(area(a), area(b))
+    return kind == other and iou(a, b) > rule.vehicle_iou * (PART_SHARE if is_part else 1)
 
 
 def by_the_paper(found, rule, min_score):
@@ -32,7 +45,7 @@ def by_the_paper(found, rule, min_score):
     left, kept = sorted(range(len(found)), key=lambda i: -scores[i]), []
     while left and scores[left[0]] >= min_score:
         u = left.pop(0)
-        rivals = [i for i in left if classes[i] == classes[u] and iou(boxes[i], boxes[u]) > rule.iou]
+        rivals = [i for i in left if are_rivals(found, i, u, rule)]
         heirs = [
             i
             for i in rivals
@@ -43,7 +56,10 @@ def by_the_paper(found, rule, min_score):
         ]
         kept.append((boxes[max(heirs, key=lambda i: area(boxes[i]), default=u)].tolist(), scores[u], classes[u]))
         left = [i for i in left if i not in rivals]
-    return kept
+    grown, final = Detections.of(*zip(*kept, strict=True)) if kept else None, []
+    for i in range(len(kept)):
+        final += [i] * (not any(are_rivals(grown, i, j, rule) for j in final))
+    return [kept[i] for i in final]
 
 
 @given(crowds(), rules, st.sampled_from([0, 0.25, 0.6]))
@@ -51,16 +67,21 @@ def test_equals_the_rule_applied_box_by_box(found, rule, min_score):
     assert as_rows(rule(found, min_score)) == by_the_paper(found, rule, min_score)
 
 
+@given(st.lists(st.tuples(crowds(), st.sampled_from([0, 0.25, 0.6])), max_size=5), rules)
+def test_a_batch_equals_the_rule_applied_frame_by_frame(frames, rule):
+    kept = rule.each([found for found, _ in frames], [floor for _, floor in frames], STREET_CLASSES)
+    assert list(map(as_rows, kept)) == [by_the_paper(found, rule, floor) for found, floor in frames]
+
+
 @given(crowds(), thresholds)
 def test_lambda_zero_is_greedy(found, threshold):
     assert as_rows(Nms("scale", threshold, 0)(found, 0.1)) == as_rows(Nms("greedy", threshold)(found, 0.1))
 
 
-@given(crowds(), thresholds)
-def test_greedy_survivors_are_no_rivals(found, threshold):
-    kept = Nms("greedy", threshold)(found, 0)
-    rivals = (iou(kept.boxes[:, None], kept.boxes) > threshold) & (kept.classes[:, None] == kept.classes)
-    assert not np.triu(rivals, 1).any()
+@given(crowds(), rules)
+def test_survivors_are_no_rivals(found, rule):
+    kept = rule(found, 0)
+    assert not any(are_rivals(kept, i, j, rule) for i in range(len(kept)) for j in range(i))
 
 
 @given(crowds(), rules)
@@ -80,6 +101,36 @@ def test_a_higher_threshold_only_cuts_the_result_short(found, rule):
 def test_worked_examples(rival, score, survivor):
     kept = Nms("scale", 0.6, 0.15)(Detections.of([[0, 0, 10, 10], rival], [0.8, score], [3, 3]), 0.75)
     assert as_rows(kept) == [(survivor, pytest.approx(0.8), 3)]
+
+
+@pytest.mark.parametrize(
+    ("box", "label", "kept"),
+    [
+        ([2, 0, 102, 40], TRUCK, 1),  # the same vehicle, as another class
+        ([0, 0, 40, 40], BUS, 1),  # its front
+        ([-30, -8, 130, 56], CAR, 1),  # a loose box round it
+        ([10, 20, 45, 41], CAR, 2),  # a car that stands before it
+        ([60, 0, 160, 40], BUS, 2),  # the next in the queue
+        ([2, 0, 102, 40], PERSON, 2),
+    ],
+)
+def test_one_bus_gets_one_box(box, label, kept):
+    assert len(Nms()(Detections.of([[0, 0, 100, 40], box], [0.9, 0.5], [BUS, label]), 0.25)) == kept
+
+
+def test_the_whole_vehicle_takes_its_parts_place():
+    found = Nms()(Detections.of([[0, 0, 40, 40], [0, 0, 100, 40]], [0.8, 0.7], [BUS, BUS]), 0.25)
+    assert found.boxes.tolist() == [[0, 0, 100, 40]]
+
+
+def test_people_may_stand_closer_than_vehicles():
+    boxes, rule = [[0, 0, 100, 100], [29, 0, 129, 100]], Nms(iou=0.6, vehicle_iou=0.5)
+    assert [len(rule(Detections.of(boxes, [0.9, 0.8], [label] * 2), 0.25)) for label in (PERSON, CAR)] == [2, 1]
+
+
+def test_own_classes_are_rivals_of_their_kind_alone():
+    found = Detections.of([[0, 0, 10, 10]] * 4, [0.9, 0.8, 0.7, 0.6], [0, 1, 2, 3])
+    assert Nms()(found, 0.25, ClassList.of(["van", "car", "dog", "pram"])).classes.tolist() == [0, 2, 3]
 
 
 def test_a_cluster_is_the_mean_of_its_boxes_weighted_by_score_and_area():

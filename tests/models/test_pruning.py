@@ -8,9 +8,9 @@ from streetgrid.models.catalog import open_trained
 from streetgrid.models.networks.base import Backbone
 from streetgrid.models.networks.build import dump_weights, load_network
 from streetgrid.models.networks.street import Street
-from streetgrid.models.training.pruning.imitation import imitation_loss
+from streetgrid.models.training.pruning.distillation import distillation_loss
+from streetgrid.models.training.pruning.groups import find_channel_groups
 from streetgrid.models.training.pruning.measuring import Statistics
-from streetgrid.models.training.pruning.passages import find_passages
 from streetgrid.models.training.pruning.surgeon import BLOCK, cuts, prune
 from streetgrid.schemas.errors import UsageError
 
@@ -52,31 +52,31 @@ def test_what_the_detections_depend_on_is_kept():
 
 
 @pytest.mark.parametrize("backbone", ["mobilenetv4_conv_small", "resnet18", "efficientnet_b0", "regnetx_002"])
-def test_a_passage_is_all_that_depends_on_its_channels(backbone, frames):
+def test_a_group_is_all_that_depends_on_its_channels(backbone, frames):
     """So shuffling them changes nothing, whatever sums, gates and groups the backbone has."""
-    network = Street(Backbone(backbone, pretrained=False))
+    network = Street(Backbone(backbone, pretrained=False), 6)
     for norm in (layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)):
         norm.momentum = 1
     network(frames)  # untrained norms would let the signal die away
-    before, passages = network.eval().predict(frames)[1], find_passages(network)
-    for passage in passages:
-        order = torch.randperm(passage.mixer.in_channels)
-        passage.narrow(order, passage.mixer.weight[:, order], torch.zeros(passage.mixer.out_channels))
-    assert len(passages) >= 11  # those of the pyramid and the heads
+    before, groups = network.eval().predict(frames)[1], find_channel_groups(network)
+    for group in groups:
+        order = torch.randperm(group.consumer.in_channels)
+        group.narrow(order, group.consumer.weight[:, order], torch.zeros(group.consumer.out_channels))
+    assert len(groups) >= 11  # those of the pyramid and the heads
     torch.testing.assert_close(network.predict(frames)[1], before, atol=1e-3, rtol=0)
 
 
-def test_narrowing_shifts_the_mixers_outputs(frames):
+def test_narrowing_shifts_the_consumers_outputs(frames):
     """A channel that never varies can go, if its share of each output is added back."""
     network = open_trained("street").network()
-    passages = [each for each in find_passages(network) if each.mixer.kernel_size == (1, 1)]
+    groups = [each for each in find_channel_groups(network) if each.consumer.kernel_size == (1, 1)]
     with torch.no_grad():
-        for passage in passages:
-            passage.makers[0].weight[0], passage.makers[0].bias[0] = 0, 0.5
+        for group in groups:
+            group.producers[0].weight[0], group.producers[0].bias[0] = 0, 0.5
     before = network.predict(frames)[1]
-    for passage in passages:
-        kernel = passage.mixer.weight
-        passage.narrow(torch.arange(1, kernel.shape[1]), kernel[:, 1:], 0.5 * kernel[:, 0, 0, 0])
+    for group in groups:
+        kernel = group.consumer.weight
+        group.narrow(torch.arange(1, kernel.shape[1]), kernel[:, 1:], 0.5 * kernel[:, 0, 0, 0])
     torch.testing.assert_close(network.predict(frames)[1], before, atol=1e-3, rtol=0)
 
 
@@ -92,7 +92,7 @@ def test_a_pruned_network_is_as_small_as_asked_and_loads_again(frames):
 
 def test_weights_of_every_width_load_but_not_widths_that_disagree(frames):
     record = open_trained("street").record
-    whole = Street(Backbone(record.backbone, pretrained=False)).eval()
+    whole = Street(Backbone(record.backbone, pretrained=False), 6).eval()
     assert arithmetic(load_network(record, dump_weights(whole), "whole"), frames) == arithmetic(whole, frames)
     weights = safetensors.torch.load(dump_weights(whole))
     weights["box_heads.0.1.weight"] = torch.zeros(4, 7, 1, 1)
@@ -100,9 +100,9 @@ def test_weights_of_every_width_load_but_not_widths_that_disagree(frames):
         load_network(record, safetensors.torch.save(weights), "odd")
 
 
-def test_imitation_counts_a_box_only_where_there_is_an_object():
+def test_distillation_counts_a_box_only_where_there_is_an_object():
     boxes, logits = torch.tensor([[[0.0, 0, 100, 100]] * 2]), torch.tensor([[[30.0], [-30.0]]])
     first, second = (torch.eye(8)[index].view(1, 2, 4) for index in (0, 4))
-    assert imitation_loss(boxes + second, logits, boxes, logits) == pytest.approx(0, abs=1e-6)
-    assert imitation_loss(boxes + first, logits, boxes, logits) == pytest.approx(20 * 0.01**2 / 2, rel=1e-3)
-    assert imitation_loss(boxes, logits * torch.tensor([[0], [1]]), boxes, logits) == pytest.approx(0.693, abs=1e-3)
+    assert distillation_loss(boxes + second, logits, boxes, logits) == pytest.approx(0, abs=1e-6)
+    assert distillation_loss(boxes + first, logits, boxes, logits) == pytest.approx(20 * 0.01**2 / 2, rel=1e-3)
+    assert distillation_loss(boxes, logits * torch.tensor([[0], [1]]), boxes, logits) == pytest.approx(0.693, abs=1e-3)

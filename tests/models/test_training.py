@@ -1,3 +1,4 @@
+import copy
 import json
 from dataclasses import replace
 
@@ -7,19 +8,25 @@ import torch
 
 from streetgrid.models.catalog import open_trained
 from streetgrid.models.images import encode_jpeg
+from streetgrid.models.networks.base import Targets
+from streetgrid.models.networks.grid import BOX_OUTPUTS
 from streetgrid.models.networks.street import assign, street_loss
 from streetgrid.models.training import loop
 from streetgrid.models.training.adaptation import only_present_classes
 from streetgrid.models.training.augment import compose
-from streetgrid.models.training.batches import to_targets
+from streetgrid.models.training.batches import draw_weights, to_targets
 from streetgrid.models.training.crowds import Cutouts, add_crowds
+from streetgrid.models.training.depthwise import speed_up_depthwise
+from streetgrid.models.training.feeding import jittered
 from streetgrid.models.training.muon import Muon
+from streetgrid.models.training.new_classes import change_classes, with_nearest_classes
+from streetgrid.models.training.night import render_night
 from streetgrid.models.training.recipe import Budget, default_recipe, pruning_recipe
 from streetgrid.models.training.split import hold_out
 from streetgrid.models.training.state import TrainingState
 from streetgrid.models.training.teacher import complete
 from streetgrid.schemas.boxes import Detections
-from streetgrid.schemas.classes import ALL_CLASSES
+from streetgrid.schemas.classes import ALL_CLASSES, STREET_CLASSES, ClassList
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.examples import Example
 from streetgrid.schemas.labels import Labels
@@ -53,7 +60,7 @@ def test_boxes_follow_their_objects_through_augmentation(seed):
 
 def test_an_object_goes_to_the_cells_that_fit_it():
     targets = to_targets([Labels.of([0], [[0, 0, 16, 8]], [CAR], [False])])
-    _, quality = assign(BOXES, torch.full((1, 3, 6), 0.5), POINTS, targets)
+    _, quality, _ = assign(BOXES, torch.full((1, 3, 6), 0.5), POINTS, targets)
     assert quality.tolist() == [pytest.approx([1, 0.5**4, 0])]
 
 
@@ -61,6 +68,13 @@ def test_a_class_is_not_taught_as_absent_where_it_is_unlabelled():
     logits = torch.zeros(1, 3, 6, requires_grad=True)
     street_loss(BOXES, logits, POINTS, to_targets([Labels.of([0], [[40, 40, 80, 80]], [PERSON], [True])])).backward()
     assert (logits.grad == 0).nonzero().tolist() == [[0, 2, PERSON]]
+
+
+def test_a_second_box_on_a_labelled_object_is_taught_as_wrong_in_an_ignore_region(monkeypatch):
+    monkeypatch.setattr("streetgrid.models.networks.street.CELLS_PER_OBJECT", 1)
+    logits, boxes = torch.zeros(1, 3, 6, requires_grad=True), [[0, 0, 16, 8], [0, 0, 80, 80]]
+    street_loss(BOXES, logits, POINTS, to_targets([Labels.of([0, 0], boxes, [PERSON] * 2, [False, True])])).backward()
+    assert logits.grad[0, :, PERSON].sign().tolist() == [-1, 1, 0]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -138,5 +152,67 @@ def test_pasted_objects_get_their_boxes(seed):
 def test_muon_steps_alike_in_every_direction():
     kernel = torch.zeros(16, 16, 1, 1, requires_grad=True)
     kernel.grad = torch.diag(torch.logspace(0, 1.5, 16)).view(16, 16, 1, 1)
-    Muon([{"params": [kernel], "lr": 1.0, "weight_decay": 0}], has_bfloat16=False).step()
+    Muon([{"params": [kernel], "lr": torch.tensor(1.0), "weight_decay": 0}], has_bfloat16=False).step()
     assert -kernel.detach()[..., 0, 0].diag() == pytest.approx([0.2 * 4] * 16, rel=0.35)
+
+
+@pytest.mark.parametrize(("side", "stride", "pixels"), [(3, 1, 9), (3, 2, 10), (5, 1, 10), (5, 2, 9), (7, 2, 12)])
+def test_the_fast_depthwise_layer_has_the_plain_ones_gradients(side, stride, pixels):
+    torch.manual_seed(0)
+    plain = torch.nn.Conv2d(8, 8, side, stride, side // 2, groups=8, bias=False)
+    speed_up_depthwise(fast := copy.deepcopy(plain))
+    features = torch.randn(2, 8, pixels, pixels + 1, requires_grad=True)
+    gradients = [torch.autograd.grad(each(features).square().sum(), [features, each.weight]) for each in (plain, fast)]
+    assert type(fast) is not type(plain)
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["street", "grid-9"])
+def test_a_new_class_starts_as_the_nearest_known_one(name):
+    network, frames = open_trained(name).network(), torch.from_numpy(np.tile(picture(0)[None], (1, 2, 2, 1)))
+
+    def logits():
+        output = network.predict(frames)
+        return output[1] if name == "street" else output[..., :-BOX_OUTPUTS]
+
+    boxes, before = network(frames)[0], logits()
+    change_classes(network, STREET_CLASSES, ClassList.of(["van", "pedestrian", "car", "scooter"]))
+    torch.testing.assert_close(logits(), before[..., [CAR, PERSON, CAR, 2]])
+    torch.testing.assert_close(network(frames)[0], boxes)
+
+
+def test_a_class_with_an_unknown_name_is_like_what_the_model_takes_it_for(model):
+    classes = ClassList.of(["Fußgänger", "Kastenwagen", "Mülltonne"])
+    boxes = [*true_boxes(0).values(), (60, 0, 90, 30)]
+    labels = Labels.of([0] * 3, boxes, [0, 1, 2], [False] * 3, class_list=classes)
+    images = [encode_jpeg(picture(0), quality) for quality in range(85, 100)]  # the stand-in's scores are a checksum
+    found = with_nearest_classes([Example("a", image, labels) for image in images], open_trained(str(model)))
+    assert found[0].labels.class_list.nearest == ("person", "car", None)
+
+
+def test_weights_fix_each_sources_share():
+    weighted = [replace(each, weight=3 / 2) for each in examples(2, "a")] + [replace(examples(1, "b")[0], weight=7)]
+    assert draw_weights(weighted) == pytest.approx([1.5, 1.5, 7])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_night_is_dark_but_for_the_lamps_of_its_vehicles(seed):
+    night = render_night(
+        np.full((200, 200, 3), 150, np.uint8), np.array([[60.0, 80, 130, 140]]), np.random.default_rng(seed)
+    )
+    assert np.median(night) < 150
+    assert night[80:140, 60:130, 0].max() > np.median(night) + 80
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_echo_moves_the_labels_with_the_pixels(seed):
+    torch.manual_seed(seed)
+    frames = torch.zeros(8, 96, 96, 3, dtype=torch.uint8)
+    frames[:, 30:70, 20:44] = 255
+    box = torch.tensor([20.0, 30, 44, 70]).expand(8, 1, 4)
+    frames, targets = jittered(frames, Targets(box, torch.zeros(8, 1, dtype=torch.long), box, torch.ones(8, 1, 6)))
+    for frame, moved, region in zip(frames, targets.boxes[:, 0], targets.regions[:, 0], strict=True):
+        rows, columns = np.nonzero(frame[..., 0].numpy() > 120)
+        assert moved.tolist() == pytest.approx([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=0.8)
+        assert region.tolist() == moved.tolist()
+    assert (targets.boxes != box).any(dim=-1).all()

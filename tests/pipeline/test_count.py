@@ -3,15 +3,14 @@
 import csv
 import shutil
 import subprocess
-from collections import Counter
 from datetime import datetime
 
 import pytest
 
-from support import DATA, needs_data
+from streetgrid.pipeline import connect
 from support.commands import report, rows, streetgrid
 from support.footage import write_video
-from support.tracks import crossings, lines_across, read_tracks, replace_detections, write_cameras
+from support.tracks import write_cameras
 
 LINES = {"west": [[50, 0], [50, 96]], "east": [[100, 0], [100, 96]]}
 TOTALS = "line, direction, label, sum(count)::int", "WHERE count > 0 GROUP BY ALL ORDER BY ALL"
@@ -58,6 +57,15 @@ def test_counts_per_interval(run, count, videos, out, capsys):
         (1, pytest.approx(2.5, abs=0.1), pytest.approx(0.9, abs=0.1)),
         (0, None, pytest.approx(1.6, abs=0.1)),
     ]
+    assert rows(out, "crossings", "line, direction, label, round(time_s, 1)", "ORDER BY local_time") == [
+        ("east", "right", "car", 2.0),
+        ("west", "left", "person", 2.1),
+        ("west", "right", "car", 4.5),
+        ("east", "left", "person", 4.6),
+    ]
+    with connect(out) as database:
+        in_rows = "SELECT count(*) FROM crossings JOIN detections USING (camera, video, frame_index, track_id, label)"
+        assert database.sql(in_rows).fetchall() == [(4,)]
     assert rows(out, "tracks", "count(DISTINCT track_id), count(*)", "") == [(4, 140)]
     assert report(out)["counts"]["tracks"]["car"] == 2
     assert (out / "report.html").read_text().count("<h2>Counts</h2>") == 1
@@ -95,22 +103,22 @@ def test_a_video_cut_into_three_files_counts_as_one(run, count, videos, out, tmp
 
 def test_only_new_footage_is_tracked_and_nothing_stale_is_left(run, count, videos, out, capsys):
     def track_files():
-        return {path: path.stat().st_mtime_ns for path in out.glob("tracks/*/*-*.parquet")}
+        return {path: path.stat().st_mtime_ns for path in out.glob("tracks/*/2024*.parquet")}
 
-    write_video(videos / "b.mp4", 60)
+    write_video(videos / "20240305_080000.mp4", 60)
     assert run("--min-score", 0.05) == count() == 0
     before = track_files()
-    write_video(videos / "a.mp4", 60)
+    write_video(videos / "20240305_090000.mp4", 60)
     assert run("--min-score", 0.05) == 0
-    assert "The counts are from before these frames" in capsys.readouterr().out
-    assert "The footage has changed since" in (out / "report.html").read_text()
+    assert "The counts are out of date" in capsys.readouterr().out
+    assert "have changed since" in (out / "report.html").read_text()
     assert count(lines={"moved": LINES["west"]}) == 0
     assert before.items() < track_files().items()
     assert rows(out, "counts", *TOTALS) == [("moved", "left", "person", 2), ("moved", "right", "car", 2)]
-    assert "The footage has changed since" not in (out / "report.html").read_text()
+    assert "have changed since" not in (out / "report.html").read_text()
 
     next(iter(before)).unlink()
-    write_video(videos / "a.mp4", 10)
+    write_video(videos / "20240305_090000.mp4", 10, seed=1)
     assert run("--min-score", 0.05) == count() == 0
     assert rows(out, "tracks", "count(DISTINCT track_id), count(*)", "") == [(4, 140)]
     assert run("--overwrite") == 0
@@ -130,7 +138,7 @@ def test_a_duplicate_file_is_counted_once_and_named(run, count, videos, out, cap
     shutil.copy(write_video(videos / "20240305_080000.mp4", 60), videos / "20240305_080000 copy.mp4")
     assert run("--min-score", 0.05) == count() == 0
     assert rows(out, "counts", "sum(count)::int, max(coverage_s)", "") == [(4, 6)]
-    assert "it overlaps 20240305_080000" in capsys.readouterr().out
+    assert "it is a copy of 20240305_080000.mp4" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -159,23 +167,3 @@ def test_what_cannot_be_counted(run, count, videos, out, capsys, refusal):
     capsys.readouterr()
     assert "--fps 1, too few to track" in refusal(count())
     assert "streetgrid count makes them" in refusal(streetgrid("query", out, "FROM counts"))
-
-
-@needs_data
-@pytest.mark.accuracy
-def test_counts_on_real_footage(count, tmp_path):
-    true, counted = 0, Counter()
-    for video in sorted((DATA / "val/video").rglob("*.mp4")):
-        out = tmp_path / video.stem
-        assert streetgrid("run", video, "--output", out) == 0
-        (size,) = rows(out, "videos", "width, height")
-        labelled = read_tracks(video, size)
-        lines = lines_across(size, of_people := labelled[0].label == "person")
-        true += crossings(labelled, lines).total()
-        for source in ("street", "labels"):
-            if source == "labels":
-                replace_detections(out, labelled)
-            assert count(output=out, lines=lines) == 0
-            counted[source] += rows(out, "counts", "sum(count)::int", f"WHERE (label = 'person') = {of_people}")[0][0]
-    assert true >= 30
-    assert counted == {"labels": pytest.approx(true, rel=0.05), "street": pytest.approx(true, rel=0.15)}

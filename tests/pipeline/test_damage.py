@@ -11,11 +11,13 @@ from support.commands import all_rows, rows, streetgrid
 from support.footage import OPEN_GOPS, write_video
 
 FRAMES = 60
+# With B-frames, x264's macroblock tree gives other bytes from run to run on some processors, and so other damage.
+REPEATABLE = {"x264-params": f"{OPEN_GOPS['x264-params']}:mbtree=0"}
 SOUND = {
-    "a.mp4": {"options": OPEN_GOPS, "container_options": {"movflags": "frag_keyframe+empty_moov"}},
-    "b.mp4": {"options": OPEN_GOPS},
-    "c.mkv": {"options": OPEN_GOPS},
-    "d.ts": {"options": OPEN_GOPS},
+    "a.mp4": {"options": REPEATABLE, "container_options": {"movflags": "frag_keyframe+empty_moov"}},
+    "b.mp4": {"options": REPEATABLE},
+    "c.mkv": {"options": REPEATABLE},
+    "d.ts": {"options": REPEATABLE},
     "e.avi": {"codec": "mpeg4"},
     "f.264": {"format": "h264"},
 }
@@ -52,14 +54,16 @@ def frames_that_ffmpeg_gets(path):
 def test_random_damage(run, videos, out, tmp_path):
     rng, harms = random.Random(7), {}
     for name, kind in SOUND.items():
-        sound = write_video(tmp_path / name, FRAMES, **kind).read_bytes()
+        sound = write_video(tmp_path / name, FRAMES, seed=0, **kind).read_bytes()
         for number in range(13):
             harm = "none" if number == 0 else ("cut", "zeros", "noise")[number % 3]
             start, length = rng.randrange(len(sound)), rng.choice([3, 200, len(sound) // 8])
             patch = bytes(length) if harm == "zeros" else rng.randbytes(length)
             content = {"none": sound, "cut": sound[:start]}.get(harm, sound[:start] + patch + sound[start + length :])
-            (videos / f"{number}-{name}").write_bytes(content)
-            harms[f"{number}-{name}"] = harm
+            video = f"camera {number} {name[0]}/{name}"  # within one camera, those with all their frames are copies
+            (videos / video).parent.mkdir()
+            (videos / video).write_bytes(content)
+            harms[video] = harm
     assert run("--segment-seconds", 2) == 3
 
     statuses = {video: (status, frames) for video, status, frames in rows(out, "videos", "video, status, frames")}
@@ -77,7 +81,7 @@ def test_random_damage(run, videos, out, tmp_path):
         elif (
             status == "ok"
             and not video.endswith(".264")
-            and not (harms[video] == "cut" and video[-5:] in ("a.mp4", "-d.ts"))
+            and not (harms[video] == "cut" and video[-5:] in ("a.mp4", "/d.ts"))
         ):
             assert frames == FRAMES, video
     assert {status for status, _ in statuses.values()} == {"ok", "damaged", "unreadable"}
@@ -100,7 +104,8 @@ def test_the_odd_files_show_the_same_scene(videos, out):
     names = ("plain.mp4", "late-start.ts", "rotated.mp4", "wide-pixels.mp4", "size-change.ts")
     for name in names:
         (videos / name).symlink_to(DATA / "odd" / name)
-    assert streetgrid("run", videos, "--output", out, "--fps", 2) == 0
+    # At one size, since a picture with more pixels would get a closer look than the others.
+    assert streetgrid("run", videos, "--output", out, "--fps", 2, "--size", "model", "--per-frame") == 0
 
     def boxes(video, score):
         return np.array(

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from streetgrid.models.catalog import WEIGHTS, open_model
-from streetgrid.transforms.labels.sets import LabelOptions
-from streetgrid.transforms.pictures import find_footage
+from streetgrid.transforms.datasets.pictures import find_datasets
+from streetgrid.transforms.datasets.sets import LabelOptions
 from support.commands import report, rows, streetgrid
 from support.footage import write_image_set, write_labels, write_video
 
@@ -28,7 +28,8 @@ def test_evaluate_compares_models(model, tmp_path, out, capsys):
 def test_evaluate_and_run_agree_on_a_video(run, model, videos, out, tmp_path, refusal):
     write_video(videos / "a.mp4", 300)
     write_labels(videos / "a.json", range(3, 300), wrong=range(0, 300, 9))
-    assert run("--labels", videos) == streetgrid("evaluate", videos, "--output", tmp_path / "e", "--model", model) == 0
+    assert run("--labels", videos, "--per-frame") == 0
+    assert streetgrid("evaluate", videos, "--output", tmp_path / "e", "--model", model) == 0
     assert report(out)["accuracy"]["classes"] == report(tmp_path / "e")["accuracy"]["classes"]
     assert "holds the output of streetgrid run" in refusal(streetgrid("evaluate", videos, "--output", out))
 
@@ -84,19 +85,19 @@ def test_a_missing_extra_is_named(tmp_path, refusal, monkeypatch):
 
 
 def test_adapt(model, videos, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("streetgrid.pipeline.commands.adapt.FRAMES_PER_MINUTE", {"cpu": 1500})
+    monkeypatch.setattr("streetgrid.pipeline.cli.adapt.FRAMES_PER_MINUTE", {"cpu": 1500})
     write_video(videos / "a.mp4", 200)
     (videos / "empty.mp4").touch()
     adapted = tmp_path / "adapted"
     monkeypatch.setattr("streetgrid.models.training.teacher.SURE", 0.4)
-    monkeypatch.setattr("streetgrid.pipeline.commands.adapt.TEACHING", 100)  # so that no frame depends on a clock
+    monkeypatch.setattr("streetgrid.pipeline.cli.adapt.TEACHING", 100)  # so that no frame depends on a clock
     assert (
         streetgrid("adapt", videos, "--output", adapted, "--teacher", model, "--minutes", 0.1, "--device", "cpu") == 0
     )
     assert "Agreement with the teacher" in capsys.readouterr().out
     assert list(json.loads((adapted / "agreement.json").read_text())["ap50"]) == ["person", "car", "mean"]
 
-    held, trained = find_footage([f"{adapted}/frames"], LabelOptions())
+    held, trained = find_datasets([f"{adapted}/frames"], LabelOptions())
     frames = [[int(name[:-4].rpartition("_")[2]) for name in each.found.images.values()] for each in (trained, held)]
     assert max(frames[0]) < 150
     assert min(frames[1]) >= 160

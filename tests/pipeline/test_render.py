@@ -32,10 +32,15 @@ def test_a_stretch_as_h264_with_running_counts(analysed, tmp_path, monkeypatch):
     assert legends[0] == ["1.0 s", "west, left: 0", "west, right: 0"]
     assert legends[-1] == ["5.8 s", "west, left: 1 person", "west, right: 1 car"]
 
+    write_cameras(cameras, "north", lines={"west": [[60, 0], [60, 96]]})
+    assert streetgrid("render", analysed, "--output", target, "--start", 5) == 0
+    assert legends[-1] == ["5.8 s"]  # the stored crossings are of another line
 
-@pytest.mark.parametrize("suffix", [".png", ".mp4"])
-def test_every_detection_is_blurred_unless_told(analysed, tmp_path, suffix):
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".mp4"])
+def test_every_detection_is_blurred_unless_told(analysed, run, tmp_path, suffix):
     replace_detections(analysed, [Box(0, 0, "person", (30, 25, 150, 58))])  # on noise, and too brief for a track
+    assert run() == 0
 
     def grain(*options):
         target = tmp_path / f"a{suffix}"
@@ -60,7 +65,15 @@ def test_refusals(analysed, videos, tmp_path, refusal, monkeypatch):
     assert "the nearest names are north/-a 'b'.mp4" in render("--video", "north/a.mp4")
     assert "no analysed frame at 7 s; it lasts 6 s" in render("--start", 7)
     assert "ends in .mp4, .png or .jpg" in render(output=tmp_path / "a.avi")
-    assert "which is your footage" in render(output=videos / "north/-a 'b'.mp4")
+    (tmp_path / "link").symlink_to(videos)
+    theirs = [tmp_path / "link/north/-a 'b'.mp4", write_video(videos / "not analysed.mp4", 2), tmp_path / "photo.png"]
+    theirs[-1].write_bytes(b"mine")
+    for path in theirs:
+        before = path.read_bytes()
+        assert "render did not write it" in render(output=path)
+        assert path.read_bytes() == before
+    (videos / "north/-a 'b'.mp4").touch()
+    assert streetgrid("render", analysed, "--output", tmp_path / "touched.jpg") == 0
     write_video(videos / "north/-a 'b'.mp4", 10)
     assert "has changed since it was analysed" in render()
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 from datetime import datetime, timedelta
@@ -6,22 +7,23 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+from streetgrid.pipeline.report.compose import OutputReport
 from streetgrid.pipeline.report.timeline import timelines
-from streetgrid.pipeline.report.write import write_run_report
-from streetgrid.schemas.records import Problem, Start, Video, Work
-from streetgrid.transforms.summary import VideoSummary
+from streetgrid.schemas import Camera, Problem, Settings, Video
+from streetgrid.schemas.records import RunStatistics, Version
+from streetgrid.transforms.store.manifest import Manifest
+from streetgrid.transforms.store.publishing import Contents, RunOutcome
+from streetgrid.transforms.windows.tables import Activity
 from support import REPOSITORY
-from support.commands import rows, streetgrid
+from support.commands import streetgrid
 from support.footage import write_labels, write_video
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = "<img src=x onerror=alert(1)> $x^$ {{7*7}} 東"
 
 
-def summary(number, camera, start=None):
-    video = Video(f"{camera}/{number}.mp4", camera, "0", Start(start), duration_s=120, length=1200)
-    activity = np.array([[second, 10, 20, 0, 0, 5, 0, 0] for second in range(120)])
-    return VideoSummary(video, "damaged", 120, activity, (Problem(video.name, "decode", "1 frame is damaged", 0, 1),))
+def activity(camera, start=None):
+    return Activity(camera, start, 120, 1, [[second, 10, 20, 0, 0, 5, 0, 0] for second in range(120)])
 
 
 @pytest.mark.skipif(not BROWSER, reason="there is no Chromium")
@@ -53,16 +55,21 @@ def test_in_a_browser(run, videos, out):
     assert not complaints
 
 
-def test_it_stays_small_for_ten_thousand_videos(job, out):
-    write_run_report(job, Work(), [summary(number, f"camera {number % 500}") for number in range(10_000)])
-    assert (out / "report.html").stat().st_size < 600_000
-    assert (out / "report.json").stat().st_size < 50_000
-    assert rows(out, "errors", "count(*)") == rows(out, "videos", "count(*)") == [(10_000,)]
+def test_it_stays_small_for_ten_thousand_videos(out):
+    videos = [Video(Version(f"{number}.mp4", "/a", "0"), Camera(f"camera {number % 500}")) for number in range(10_000)]
+    problems = [Problem(video.name, "decode", "1 frame is damaged", 0, 1) for video in videos]
+    held = (videos, [activity(video.camera.name) for video in videos[:2000]], 0, 0, problems)
+    files = OutputReport()(
+        Contents(str(out), Manifest("/a", Settings(), ""), *held, RunOutcome(RunStatistics()), False, None, None, False)
+    )
+    assert len(files["report.html"]) < 600_000
+    assert len(files["report.json"]) < 50_000
+    assert json.loads(files["report.json"])["problems"]["total"] == 10_000
 
 
 def test_a_gap_in_the_footage_is_not_an_empty_street():
     eight = datetime(2024, 3, 5, 8)
-    (timeline,) = timelines([summary(1, "a", eight + timedelta(minutes=4)), summary(0, "a", eight)])
+    (timeline,) = timelines([activity("a", eight + timedelta(minutes=4)), activity("a", eight)])
     assert (timeline.origin, timeline.edges_s[-1]) == (np.datetime64(eight), 360)
     np.testing.assert_array_equal(timeline.per_frame[:, 0], [2] * 40 + [np.nan] * 40 + [2] * 40)
 

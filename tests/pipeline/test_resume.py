@@ -11,18 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from streetgrid.transforms.output.lease import lease
+from streetgrid.transforms import open_output
 from support import blobs
-from support.commands import all_rows, report, rows, spawn, wait_until
+from support.commands import all_rows, analysed, observed, report, rows, spawn, streetgrid, wait_until
 from support.footage import OPEN_GOPS, write_labels, write_video
-
-
-def commits(out):
-    return len(list(out.glob("_streetgrid/commits/*.json")))
-
-
-def analysed(out):
-    return report(out)["throughput"]["frames"]
+from support.kills import killed_at
 
 
 def test_kills_at_random_points_lose_and_double_nothing(run, model, videos, out, tmp_path):
@@ -31,10 +24,10 @@ def test_kills_at_random_points_lose_and_double_nothing(run, model, videos, out,
         write_labels(videos / f"{name}.json", range(0, 1500, 7), wrong=range(0, 1500, 21))
     rng = random.Random(1)
     for workers, seconds in ((2, 1), (1, 3), (3, 1), (2, 2)):
-        target = commits(out) + rng.randint(1, 12)
+        target = observed(out) + rng.randint(1, 12)
         sharding = ("--workers", workers, "--segment-seconds", seconds)
         with spawn("run", videos, "--output", out, "--model", model, "--labels", videos, *sharding) as process:
-            wait_until(lambda target=target: commits(out) >= target)
+            wait_until(lambda target=target: observed(out) >= target)
             time.sleep(rng.random() / 50)
             process.kill()
         assert process.returncode == -signal.SIGKILL
@@ -56,7 +49,7 @@ def test_an_interrupted_run_leaves_no_process(model, videos, out, how):
 
     write_video(videos / "a.mp4", 1500)
     with spawn("run", videos, "--output", out, "--model", model, "--segment-seconds", 1, process_group=0) as process:
-        wait_until(lambda: commits(out))
+        wait_until(lambda: observed(out))
         children = [
             pid for pid in os.listdir("/proc") if pid.isdigit() and is_alive(pid) and parent_of(pid) == process.pid
         ]
@@ -77,24 +70,6 @@ def parent_of(pid):
         return None
 
 
-def test_new_changed_and_deleted_files(run, videos, out):
-    for name in ("same", "grown", "deleted", "emptied"):
-        write_video(videos / f"{name}.mp4", 10)
-    assert run() == run() == 0
-    assert analysed(out) == 0
-    write_video(videos / "grown.mp4", 15)
-    write_video(videos / "new.mp4", 5)
-    (videos / "deleted.mp4").unlink()
-    (videos / "emptied.mp4").write_bytes(b"")
-    assert run() == 3
-    assert rows(out, "frames", "video, count(*)", "GROUP BY ALL ORDER BY ALL") == [
-        ("deleted.mp4", 10), ("grown.mp4", 15), ("new.mp4", 5), ("same.mp4", 10)
-    ]  # fmt: skip
-    assert (analysed(out), report(out)["videos"]["frames"], len(rows(out, "videos"))) == (20, 40, 5)
-    (videos / "emptied.mp4").unlink()
-    assert run() == 0
-
-
 def test_a_file_that_cannot_be_opened_keeps_its_rows(run, videos, out):
     write_video(videos / "a.mp4", 10)
     run()
@@ -104,15 +79,14 @@ def test_a_file_that_cannot_be_opened_keeps_its_rows(run, videos, out):
     assert rows(out, "frames", "count(*)") == [(10,)]
 
 
-def test_stray_and_missing_tables_are_mended(run, videos, out):
+def test_deleted_tables_are_made_again_and_deleted_observations_analysed_again(run, videos, out):
     write_video(videos / "a.mp4", 30)
     run("--segment-seconds", 1)
     before = all_rows(out)
-    first, second, _ = sorted(out.glob("detections/*/*-*.parquet"))
-    shutil.copy(first, str(first).replace("000000010", "000000005"))  # as if killed before its record
-    second.unlink()
-    run()
-    assert (analysed(out), all_rows(out)) == (10, before)
+    shutil.rmtree(out / "detections")
+    assert (run(), analysed(out), all_rows(out)) == (0, 0, before)
+    sorted(out.glob("_streetgrid/*/observations/*/*"))[1].unlink()
+    assert (run(), analysed(out), all_rows(out)) == (0, 10, before)
 
 
 def test_rows_whose_records_are_lost_are_not_swept(run, videos, out, refusal):
@@ -138,20 +112,14 @@ def test_other_settings_are_refused_by_name(run, videos, out, tmp_path, refusal)
     before = all_rows(out)
     other = blobs.write_model(tmp_path / "other")
     assert run("--model", other) == 0  # the same weights in another place
-    (tmp_path / "c.toml").write_text('[camera.x]\nmatch = "a.*"')
     for options, message in [
         (["--min-score", 0.5], "--min-score 0.25 (now 0.5)"),
         (["--fps", 2], "--fps unset (now 2.0)"),
         (["--nms", "greedy"], "--nms scale (now greedy)"),
-        (["--timezone", "UTC"], "--timezone unset (now UTC)"),
         (["--model", "street"], "(now street)"),
-        (["--cameras", tmp_path / "c.toml"], 'the camera of a.mp4 has the name "default" (now "x")'),
     ]:
         assert message in refusal(run(*options))
     assert all_rows(out) == before
-    (tmp_path / "c.toml").write_text('[camera.x]\nmatch = "b.*"')
-    write_video(videos / "b.mp4", 5)
-    assert run("--cameras", tmp_path / "c.toml") == 0
 
 
 def test_overwrite_removes_only_what_streetgrid_wrote(run, videos, out):
@@ -179,10 +147,49 @@ def test_someone_elses_folder_is_left_alone(run, videos, out, refusal, name, con
 def test_a_moved_archive(run, videos, out, tmp_path, refusal):
     write_video(videos / "a.mp4", 5)
     run()
-    moved = videos.rename(tmp_path / "moved")
+    moved = shutil.copytree(videos, tmp_path / "moved", copy_function=shutil.copy)  # with new times of change
     assert "add --moved" in refusal(run(input=moved))
-    assert run("--moved", input=moved) == run(input=moved) == 0
-    assert (analysed(out), rows(out, "frames", "count(*)")) == (0, [(5,)])
+    assert (run("--moved", input=moved), analysed(out), run(input=moved)) == (0, 0, 0)
+    assert rows(out, "frames", "count(*)") == [(5,)]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a.mp4", "is other footage than the a.mp4"), ("b.mp4", "no video in")])
+def test_another_archive_neither_passes_for_a_moved_one_nor_overwrites_it(
+    run, videos, out, tmp_path, refusal, name, cause
+):
+    write_video(videos / "a.mp4", 5)
+    run()
+    before, other = all_rows(out), write_video(tmp_path / "day two" / name, 5, seed=2).parent
+    assert cause in refusal(run("--moved", input=other))
+    assert f"holds rows of {videos}" in refusal(run("--overwrite", input=other))
+    assert all_rows(out) == before
+
+
+def test_an_interrupted_overwrite_keeps_the_old_rows_and_carries_on(run, videos, out, tmp_path, refusal):
+    write_video(videos / "a.mp4", 40)
+    run("--fps", 2)
+    before, again = all_rows(out), ("--overwrite", "--segment-seconds", 1, "--workers", 1)
+    with killed_at(lambda url: observed(out) == 3):
+        run(*again)
+    assert all_rows(out) == before
+    assert "is being overwritten" in refusal(streetgrid("count", out))
+    assert (run(*again), analysed(out), run(output=tmp_path / "clean")) == (0, 20, 0)
+    assert (all_rows(out), observed(out)) == (all_rows(tmp_path / "clean"), 4)
+    assert (run(*again), analysed(out)) == (0, 40)
+
+
+def test_options_that_are_left_out_and_the_model_are_the_outputs_own(model, videos, out, tmp_path, monkeypatch):
+    write_video(videos / "20240305_080000.mp4", 10)
+    shipped = shutil.copytree(model, tmp_path / "weights/street")
+    monkeypatch.setattr("streetgrid.models.catalog.WEIGHTS", shipped.parent)
+    assert streetgrid("run", videos, "--output", out, "--fps", 5, "--min-score", 0.05, "--timezone", "UTC") == 0
+    monkeypatch.undo()  # an upgrade: `street` is now other weights
+    for minute, options in (("01", []), ("02", ["--model", "street"])):
+        write_video(videos / f"20240305_08{minute}00.mp4", 10)
+        assert (streetgrid("run", videos, "--output", out, *options), analysed(out)) == (0, 5)
+    assert rows(out, "detections", "count(*), count(recorded_at)") == [(30, 30)]
+    assert streetgrid("run", videos, "--output", out, "--timezone", "none") == 0
+    assert rows(out, "detections", "count(*), count(recorded_at)") == [(30, 0)]
 
 
 def test_an_output_inside_the_input(run, videos):
@@ -192,9 +199,9 @@ def test_an_output_inside_the_input(run, videos):
     assert rows(videos / "out", "videos", "video") == [("a.mp4",)]
 
 
-def test_a_second_run_is_turned_away(run, job, videos, out, capsys):
+def test_a_second_run_is_turned_away(run, model, videos, out, capsys):
     write_video(videos / "a.mp4", 5)
-    with lease(job):
+    with open_output(out, videos, model=model):
         assert run() == 1
     assert "another run is writing" in capsys.readouterr().err
     assert run() == 0

@@ -5,17 +5,15 @@ import subprocess
 import sys
 import threading
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from streetgrid.pipeline import graph
-from streetgrid.pipeline.progress import describe
-from streetgrid.pipeline.runners.base import LocalRunner
-from streetgrid.transforms.monitor import Monitor
-from streetgrid.transforms.output.manifest import prepare_output
-from support.blobs import BlobDetector
-from support.commands import all_rows, report, rows, spawn, streetgrid
+from streetgrid.models.runtimes.onnx import OnnxDetector
+from streetgrid.pipeline import progress
+from streetgrid.transforms.plumbing.monitor import Monitor
+from support.commands import all_rows, report, rows, spawn, streetgrid, wait_until
 from support.footage import OPEN_GOPS, true_boxes, write_labels, write_video
 
 
@@ -57,7 +55,9 @@ def test_tables_and_summary(run, videos, out, capsys):
         assert part in summary
 
 
-def test_rows_and_accuracy_do_not_depend_on_sharding_nor_rows_on_labels(run, videos, tmp_path):
+@pytest.mark.parametrize("pace", [("--per-frame",), (), ("--detect-fps", 3), ("--fps", 4)])
+def test_rows_and_accuracy_do_not_depend_on_sharding_nor_rows_on_labels(run, videos, tmp_path, pace):
+    run = partial(run, *pace)
     for name in ("a", "b/c"):
         write_video(videos / f"{name}.mp4", 45, options=OPEN_GOPS)
         write_labels(videos / f"{name}.json", range(0, 45, 2), wrong=[4, 30])
@@ -66,12 +66,15 @@ def test_rows_and_accuracy_do_not_depend_on_sharding_nor_rows_on_labels(run, vid
     assert run("--labels", videos, "--workers", 2, "--segment-seconds", 1, output=split) == 0
     assert all_rows(whole) == all_rows(split)
     assert rows(whole, "detections") == rows(bare, "detections")
-    assert 0.25 <= rows(whole, "detections", "min(score)")[0][0] < 0.3
+    ((lowest,),) = rows(whole, "detections", "min(score)")
+    assert lowest >= 0.25
 
     accuracy = report(whole)["accuracy"]
     assert accuracy == report(split)["accuracy"]
-    assert accuracy["classes"]["person"]["ap50"] == 1 > accuracy["classes"]["person"]["recall"]  # low scores count
-    assert 0.7 < accuracy["classes"]["car"]["ap50"] < 0.93
+    if "--per-frame" in pace:
+        assert lowest < 0.3
+        assert accuracy["classes"]["person"]["ap50"] == 1 > accuracy["classes"]["person"]["recall"]  # low scores count
+        assert 0.7 < accuracy["classes"]["car"]["ap50"] < 0.93
     assert (accuracy["classes"]["bus"]["ap50"], list(accuracy["cameras"])) == (None, ["b", "default"])
 
 
@@ -170,7 +173,7 @@ def test_cuda_without_a_gpu(run, videos, refusal, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_local_workers_run_side_by_side_and_open_no_port(job, videos):
+def test_local_workers_run_side_by_side_and_open_no_port(run, videos, out):
     write_video(videos / "a.mp4", 4)
     write_video(videos / "b.mp4", 4)
     meeting, ports = threading.Barrier(2), []
@@ -184,17 +187,16 @@ def test_local_workers_run_side_by_side_and_open_no_port(job, videos):
         }
         return {os.path.realpath(fd).rpartition("[")[2][:-1] for fd in Path("/proc/self/fd").iterdir()} & inodes
 
-    def detect(self, frames, min_score, detect=BlobDetector.detect):
+    def detect(self, frames, min_score, detect=OnnxDetector.detect):
         meeting.wait(60)
         ports.extend(tcp_sockets() - before)
         return detect(self, frames, min_score)
 
     before = tcp_sockets()
-    prepare_output(job, overwrite=False, moved=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(BlobDetector, "detect", detect)
-        LocalRunner(2).run(lambda root: graph.build(root, job, BlobDetector), Monitor())
-    assert rows(job.output, "frames", "count(*)") == [(8,)]
+        patch.setattr(OnnxDetector, "detect", detect)
+        assert run("--workers", 2) == 0
+    assert rows(out, "frames", "count(*)") == [(8,)]
     assert not ports
 
 
@@ -203,9 +205,11 @@ def test_the_program_is_quiet(videos, out):
     process = spawn("run", videos, "--output", out, "--device", "cpu", "--workers", 2)
     _, noise = process.communicate()
     assert process.returncode == 0
-    assert [line for line in noise.splitlines() if not line.startswith(("Starting", "Indexing", "100%"))] == [
-        "Running street on cpu with 2 workers"
-    ]
+    assert [
+        line
+        for line in noise.splitlines()
+        if line.strip() and not line.startswith(("Indexing", "Detecting", "Making tables"))
+    ] == ["Running street on cpu with 2 workers"]
 
 
 def test_a_cpu_run_imports_no_torch(videos, out):
@@ -215,16 +219,23 @@ def test_a_cpu_run_imports_no_torch(videos, out):
     subprocess.run([sys.executable, "-P", "-c", script, "run", videos, "--output", out, "--device", "cpu"], check=True)
 
 
-def test_progress():
-    assert describe({"videos": 1200, "videos_planned": 3}, 0) == "Indexing videos: 3 of 1,200"
-    assert (
-        describe({"frames": 1000, "frames_planned": 4000}, 20)
-        == " 25%  1,000 of 4,000 frames  50.0 FPS  1 min 0 s left"
-    )
+def test_progress(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "LOG_EVERY_S", 0.01)
+    monitor, shown = Monitor(), []
+
+    def shows(text):
+        shown.append(capsys.readouterr().err)
+        return text in "".join(shown)
+
+    with progress.showing_progress(monitor):
+        monitor.add(videos=1200, videos_planned=3)
+        wait_until(lambda: shows("Indexing") and shows("3/1200"))
+        monitor.add(frames=1000, frames_planned=4000)
+        wait_until(lambda: shows("Detecting:  25%"))
 
 
 def test_query(run, videos, tmp_path, capsys, refusal):
-    out = tmp_path / "year=2024/it's [here]"
+    out = tmp_path / "camera=zz/year=2024/it's [here]"
     write_video(videos / "=SUM(1),x.mp4", 3)
     run(output=out)
     capsys.readouterr()

@@ -1,15 +1,19 @@
 import json
-from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from streetgrid.schemas.boxes import Detections, iou
-from streetgrid.schemas.classes import ANY_CLASS, CLASSES, class_index
+from streetgrid.schemas.boxes import Detections, Stacked, iou
+from streetgrid.schemas.classes import ANY_CLASS, CLASSES, STREET_CLASSES
+from streetgrid.schemas.errors import StreetgridError
 from streetgrid.schemas.examples import Example, read_shards, write_shards
 from streetgrid.schemas.fit import Fit
 from streetgrid.schemas.labels import Labels
-from streetgrid.schemas.records import Problem, Start, Video
+from streetgrid.schemas.observations import Frames, ObservationWriter, read_frames
+from streetgrid.schemas.records import Problem, Version
+from streetgrid.transforms.plumbing.records import read_record, to_json
 
 
 @pytest.mark.parametrize(
@@ -17,14 +21,14 @@ from streetgrid.schemas.records import Problem, Start, Video
     [("Pedestrian", "person"), ("motor-bike", "motorcycle"), ("VAN", "car"), (" lorry ", "truck"), ("bus", "bus")],
 )
 def test_usual_synonyms(name, ours):
-    assert CLASSES[class_index(name)] == ours
+    assert CLASSES[STREET_CLASSES.number_of(name)] == ours
 
 
 def test_other_names():
-    assert class_index("tram") is None
-    assert class_index("Tram", {"tram": "bus"}) == CLASSES.index("bus")
-    assert class_index("van", {"Van": "truck"}) == CLASSES.index("truck")
-    assert class_index("DontCare") == ANY_CLASS
+    assert STREET_CLASSES.number_of("tram") is None
+    assert STREET_CLASSES.number_of("Tram", {"tram": "bus"}) == CLASSES.index("bus")
+    assert STREET_CLASSES.number_of("van", {"Van": "truck"}) == CLASSES.index("truck")
+    assert STREET_CLASSES.number_of("DontCare") == ANY_CLASS
 
 
 def test_iou():
@@ -32,7 +36,8 @@ def test_iou():
 
 
 def test_resizing_clips_and_drops_what_lies_outside():
-    found = Detections.of([[-5, 10, 50, 60], [120, 0, 130, 10]], [0.9, 0.8], [0, 3]).resized((100, 50), (200, 200))
+    found = Detections.of([[-5, 10, 50, 60], [120, 0, 130, 10]], [0.9, 0.8], [0, 3])
+    (found,) = Stacked.of([found]).placed((100, 50), np.array([[0, 0, 200, 200]])).apart()
     assert found.boxes.tolist() == [[0, 40, 100, 200]]
 
 
@@ -53,10 +58,25 @@ def test_fit(fit, picture, size):
     assert fit.size(*picture) == size
 
 
-def test_a_video_record_survives_json():
-    start = Start(datetime(2024, 3, 5, 8), datetime(2024, 3, 5, 7, tzinfo=UTC), "Europe/Paris", "path")
-    video = Video("é.mp4", "a/b", "0", start, (((0.0, 1.0), (2.0, 3.0)),), problems=(Problem("é.mp4", "probe", "cut"),))
-    assert Video.from_json(json.loads(json.dumps(video.to_json()))) == video
+def test_a_record_survives_json_and_a_damaged_one_is_named(tmp_path):
+    version = Version("é.mp4", "/a", "0", marks=("1", "2"), problems=(Problem("é.mp4", "probe", "cut"),))
+    (path := tmp_path / "a.json").write_bytes(to_json(version))
+    assert read_record(Version, str(path)) == version
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"length": "many"}))
+    with pytest.raises(StreetgridError, match=r"a\.json is damaged: length"):
+        read_record(Version, str(path))
+
+
+@given(st.lists(st.integers(0, 4), max_size=30), st.randoms())
+def test_frames_survive_an_observation_in_any_order(counts, rng):
+    found = [Detections.of(np.full((n, 4), i), [0.5] * n, range(n)) for i, n in enumerate(counts)]
+    writer = ObservationWriter()
+    writer.add(Frames.of(range(len(counts)), range(len(counts)), [(4, 3)] * len(counts), found))
+    order = rng.sample(range(len(counts)), len(counts) // 2)
+    picked = read_frames(writer.finish(b"{}"))[np.array(order, int)]
+    assert picked.indices.tolist() == order
+    assert picked.found.boxes[:, 0].tolist() == picked.indices[picked.frame_of_box].tolist()
+    assert picked.found.classes.tolist() == [number for i in order for number in range(counts[i])]
 
 
 def test_examples_survive_shards(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import duckdb
 
+from streetgrid.pipeline import connect
 from streetgrid.pipeline.cli import execute
 
 PROGRAM = str(Path(sys.executable).with_name("streetgrid"))
@@ -32,6 +33,15 @@ def all_rows(output):
     return {table: rows(output, table) for table in ("detections", "frames", "videos", "metrics")}
 
 
+def observed(output):
+    """How many segments are committed."""
+    return len(list(output.glob("_streetgrid/*/observations/*/*.parquet")))
+
+
+def analysed(output):
+    return report(output)["throughput"]["frames"]
+
+
 def report(output):
     return json.loads((output / "report.json").read_text())
 
@@ -41,3 +51,12 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.005)
+
+
+def viewed(output, tables=("detections", "frames"), columns="*"):
+    """The rows that `query` shows, which are whole even while a kill has left the files half moved."""
+    with connect(output) as database:
+        return {
+            table: database.sql(f"SELECT {columns} FROM {table} ORDER BY ALL").to_arrow_table().to_pylist()
+            for table in tables
+        }

@@ -1,6 +1,8 @@
 """Videos of a red "person" and a blue "car" that move over noise, so that every frame's true boxes are known."""
 
 import json
+import os
+import zlib
 from fractions import Fraction
 
 import av
@@ -16,26 +18,35 @@ def true_boxes(index):
     return {"person": (x, 8, x + 16, 48), "car": (120 - x, 60, 160 - x, 84)}
 
 
-def picture(index):
-    image = np.random.default_rng(index).integers(40, 56, (HEIGHT, WIDTH, 3), np.uint8)
+def picture(index, seed=0):
+    image = np.random.default_rng(index + seed).integers(40, 56, (HEIGHT, WIDTH, 3), np.uint8)
     for (x1, y1, x2, y2), colour in zip(true_boxes(index).values(), [(230, 30, 30), (30, 30, 230)], strict=True):
         image[y1:y2, x1:x2] = colour
     return image
 
 
 def write_video(
-    path, frames=30, codec="libx264", options=None, pixel_format="yuv420p", ticks=None, metadata=(), **container
+    path,
+    frames=30,
+    codec="libx264",
+    options=None,
+    pixel_format="yuv420p",
+    pts=None,
+    metadata=(),
+    seed=None,
+    **container,
 ):
-    """`ticks` are timestamps in tenths of a second."""
+    """`pts` are timestamps in tenths of a second. Without a `seed`, its name decides its noise."""
+    seed = zlib.crc32(os.fsencode(path.stem)) if seed is None else seed
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w+b") as file, av.open(file, "w", **container) as output:
         output.metadata.update(metadata)
         stream = output.add_stream(codec, RATE, options=options or (CLOSED_GOPS if codec == "libx264" else {}))
         stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, pixel_format
         stream.codec_context.thread_count = 1
-        for index, tick in enumerate(ticks or range(frames)):
-            frame = av.VideoFrame.from_ndarray(picture(index), "rgb24")
-            frame.pts, frame.time_base = tick, Fraction(1, RATE)
+        for index, stamp in enumerate(pts or range(frames)):
+            frame = av.VideoFrame.from_ndarray(picture(index, seed), "rgb24")
+            frame.pts, frame.time_base = stamp, Fraction(1, RATE)
             output.mux(stream.encode(frame))
         output.mux(stream.encode())
     return path

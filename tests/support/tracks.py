@@ -1,15 +1,17 @@
-"""Labelled tracks as the truth for counts, and outputs whose detections are given. A benchmark uses it too."""
+"""Labelled tracks, and outputs whose detections are given. A benchmark uses it too."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from streetgrid.schemas.classes import CLASSES, class_index
-from streetgrid.schemas.tables import CORNERS, DETECTIONS
+from streetgrid.schemas.boxes import Detections
+from streetgrid.schemas.classes import CLASSES, STREET_CLASSES
+from streetgrid.schemas.observations import Frames, ObservationWriter, read_frames
+from streetgrid.transforms.plumbing.records import to_json
+from streetgrid.transforms.store.opening import for_deriving
 
 
 class Box(NamedTuple):
@@ -32,7 +34,7 @@ def read_tracks(video, size):
         boxes = [
             Box(int(box.get("frame")), int(track.get("id")), CLASSES[index], [float(box.get(each)) for each in sides])
             for track in ElementTree.parse(video.with_suffix(".xml")).iter("track")
-            if (index := class_index(track.get("label"))) is not None and index >= 0
+            if (index := STREET_CLASSES.number_of(track.get("label"))) is not None and index >= 0
             for box in track
             if box.get("outside") == "0"
         ]
@@ -40,38 +42,25 @@ def read_tracks(video, size):
     return sorted(box for box in clipped if box.corners[2] > box.corners[0] and box.corners[3] > box.corners[1])
 
 
-def lines_across(size, upright):
-    """Four evenly spaced lines, from edge to edge."""
-    width, height = size
-    if upright:
-        return {f"x{i}": [[width * i // 5, 0], [width * i // 5, height]] for i in range(1, 5)}
-    return {f"y{i}": [[0, height * (i + 1) // 6], [width, height * (i + 1) // 6]] for i in range(1, 5)}
-
-
-def crossings(boxes, lines):
-    """By line and direction: the tracks whose bottom centre ends on the other side from where it began."""
-    feet, counts = defaultdict(list), Counter()
+def replace_detections(output, boxes, only=None):
+    """Puts these boxes on the frames of an output's videos, or `only` of one. The next command publishes them."""
+    by_frame, opened = defaultdict(list), for_deriving(output)
     for box in boxes:
-        feet[box.track].append(((box.corners[0] + box.corners[2]) / 2, box.corners[3]))
-    for name, ((ax, ay), (bx, by)) in lines.items():
-        for path in feet.values():
-            began_right, ends_right = ((bx - ax) * (y - ay) - (by - ay) * (x - ax) > 0 for x, y in (path[0], path[-1]))
-            counts[name, "right" if ends_right else "left"] += began_right != ends_right
-    return counts
-
-
-def replace_detections(output, boxes, video=None):
-    """Puts these boxes on the analysed frames of an output's video."""
-    by_frame = defaultdict(list)
-    for box in boxes:
-        by_frame[box.frame].append(
-            {"label": box.label, "score": box.score, **dict(zip(CORNERS, box.corners, strict=True))}
-        )
-    for path in (output / "frames").glob("*/*-*.parquet"):
-        frames = pq.ParquetFile(path).read().to_pylist()
-        if video in (None, frames[0]["video"]):
-            rows = [frame | box for frame in frames for box in by_frame[frame["frame_index"]]]
-            pq.write_table(pa.Table.from_pylist(rows, DETECTIONS), output / "detections" / path.parent.name / path.name)
+        by_frame[box.frame].append((box.corners, box.score, CLASSES.index(box.label)))
+    catalog = opened.read_catalog()[0]
+    for key, segments in catalog.segments.items():
+        if only and key != catalog.entries[only].latest.key:
+            continue
+        for segment in segments:
+            old, writer = read_frames(opened.read_observation(key, segment)), ObservationWriter()
+            found = [
+                Detections.of(*zip(*by_frame[i], strict=True)) if by_frame[i] else Detections.empty()
+                for i in old.indices
+            ]
+            new = Frames.of(old.indices, old.times_s, old.sizes, found)
+            writer.add(replace(new, change=old.change, motion=old.motion))
+            record = replace(segment, labelled=segment.labelled + 1)  # which makes it the better of the two
+            opened.write_observation(key, record, writer.finish(to_json(record)))
 
 
 def write_cameras(path, camera="default", **kinds):

@@ -1,14 +1,25 @@
+import re
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from fsspec.utils import glob_translate
+from hypothesis import given
+from hypothesis import strategies as st
 
+from streetgrid.schemas.cameras import Camera, is_masked
 from streetgrid.schemas.errors import UsageError
 from streetgrid.transforms.cameras.clock import clocks_at, find_start, zone_name
-from streetgrid.transforms.cameras.file import camera_of, is_masked, read_cameras
-from streetgrid.transforms.cameras.spellings import compile_pattern
+from streetgrid.transforms.cameras.file import read_cameras
+from streetgrid.transforms.cameras.naming import CameraIndex, name_cameras
+from streetgrid.transforms.cameras.patterns import compile_pattern
 
 EIGHT = "2024-03-05 08:00:00"
+
+
+def camera_of(video, root, cameras):
+    index = CameraIndex(cameras)
+    return index.named(name_cameras([video], root, index)[video])
 
 
 def start(path, zone=None, pattern=None, created=None):
@@ -44,6 +55,33 @@ def start(path, zone=None, pattern=None, created=None):
         ("2024-03-05/12/080000.mp4", EIGHT),
         ("2024-03-05/001/dav/08/08.00.00-08.15.00[R][0@0][0].dav", EIGHT),
         ("2020-01-01/20240305080000.mp4", EIGHT),
+        ("Street - 3-25-2024, 11.21.12pm.mp4", "2024-03-25 23:21:12"),
+        ("Street - 3-25-2024, 1.2.3am.mp4", "2024-03-25 01:02:03"),
+        ("Recording 2024-03-05 at 8.00.00\u202fPM.mov", "2024-03-05 20:00"),
+        ("2024-03-05,\u00a08.00.00, p.m..mov", "2024-03-05 20:00"),
+        ("2024-3-5_8-00-00.mp4", EIGHT),
+        ("2024-03-05T08 00 00.mkv", EIGHT),
+        ("24-03-05_08-00-00.mp4", EIGHT),
+        ("2024-03-05_08.00-09.00.mp4", EIGHT),
+        ("2024-03-05_08-00_08-15.mp4", EIGHT),
+        ("2024-03-05_08-00-09-00.mp4", EIGHT),
+        ("2024-03-05_08-00-00-08-15-00.mp4", EIGHT),
+        ("2024-03-05_08-00-00_01.mp4", EIGHT),
+        ("2024-03-05_08-00-00-01.mp4", EIGHT),
+        ("20240305_0800-0900.mp4", EIGHT),
+        ("20240305_080000-0830.mp4", EIGHT),
+        ("20240305_080000-0001.mp4", EIGHT),
+        ("2024-03-05/08.00-09.00.mp4", EIGHT),
+        ("2024/3/5/080000.mp4", EIGHT),
+        ("2024-3-5/8/00.00.mp4", EIGHT),
+        ("24-03-05/08-00-00.mp4", EIGHT),
+        ("240305/080000.mp4", EIGHT),
+        ("2024/03/05/08/15/30.mp4", "2024-03-05 08:15:30"),
+        ("2024/03/05/08/15/30/clip.mp4", "2024-03-05 08:15:30"),
+        ("north_20240305_080000/video.mp4", EIGHT),
+        ("2024-03-05/101530/101530-video.mp4", None),
+        ("2024-03-05/event_101530.mp4", None),
+        ("event-1709625600.mp4", None),
         ("clip.mp4", None),
         ("2024-03-05.mp4", None),
         ("20240305_0001.mp4", None),
@@ -71,6 +109,16 @@ def test_times_in_paths(path, local):
         ("20240305T133000+0530.mp4", datetime(2024, 3, 5, 13, 30)),
         ("20240305T134500+0545.mp4", datetime(2024, 3, 5, 13, 45)),
         ("20240305T030000-0500.mp4", datetime(2024, 3, 5, 3)),
+        ("Street - 2024-03-05 - 03.00.00-0500.mp4", datetime(2024, 3, 5, 3)),
+        ("2024-03-05_03-00-00-05-00.mp4", datetime(2024, 3, 5, 3)),
+        ("2024-03-05_04-30-00_-03_30.mp4", datetime(2024, 3, 5, 4, 30)),
+        ("2024-03-05 3.00.00 AM GMT-5.mp4", datetime(2024, 3, 5, 3)),
+        ("2024-03-05T03:00\u221205:00.mp4", datetime(2024, 3, 5, 3)),
+        ("2024-03-05 13.30.00 +05.30.mp4", datetime(2024, 3, 5, 13, 30)),
+        ("2024-03-05_09-00-00_UTC+1.mp4", datetime(2024, 3, 5, 9)),
+        ("20240305090000+0100_20240305100000+0100.mp4", datetime(2024, 3, 5, 9)),
+        ("2024-03-05/03.00.00-0500.mp4", datetime(2024, 3, 5, 3)),
+        ("2024-03-05T08_00_00+00_00.mp4", None),
     ],
 )
 def test_an_instant_needs_no_zone(name, local):
@@ -145,6 +193,79 @@ def test_a_camera_is_its_folder_less_dates(root, video, camera):
     assert camera_of(video, root, ()).name == camera
 
 
+RECORDERS = {
+    "Hikvision recorder": {"ch01_20240305080000.mp4": "ch01", "ch02_20240305080000.mp4": "ch02"},
+    "Hikvision export": {"a/D01_20240305080000.mp4": "a/D01", "a/D02_20240305080000.mp4": "a/D02"},
+    "Hikvision web client": {f"2024-03-05/192.0.2.{n}_01_20240305080000000.mp4": f"192.0.2.{n}_01" for n in (1, 2)},
+    "Dahua export": {f"NVR_ch{n}_main_20240305080000_20240305090000.dav": f"ch{n}" for n in (1, 2)},
+    "Dahua card": {f"2024-03-05/000/dav/08/1/1/70000{n}/08.00.00-09.00.00[R][0@0][0].dav": "000/dav" for n in (1, 8)},
+    "Axis": {
+        f"axis-ACCC8E000001/20240305/07/20240305_07{n}109_D60B_ACCC8E000001/20240305_08/20240305_080000_25CE.mkv": (
+            "axis-ACCC8E000001"
+        )
+        for n in (4, 5)
+    },
+    "Reolink card": {"gate/Mp4Record/2024-03-05/RecM01_20240305_080000_080100_0_1.mp4": "gate/Mp4Record"},
+    "Reolink FTP": {f"2024/03/05/NVR_0{n}_20240305080000.mp4": f"NVR_0{n}" for n in (0, 1)},
+    "UniFi Protect": {f"{name} - 2024-03-05 - 08.00.00+0100.mp4": name for name in ("Front Door", "Yard")},
+    "Frigate": {f"2024-03-05/08/{name}/00.00.mp4": name for name in ("front", "back")},
+    "ZoneMinder deep": {f"{n}/24/03/05/08/00/00/{n}7-video.mp4": str(n) for n in (1, 11)},
+    "Blue Iris": {f"New/{name}.20240305_080000.mp4": f"New/{name}" for name in ("gate", "yard")},
+}
+
+
+@pytest.mark.parametrize("recorder", RECORDERS)
+def test_recorders_layouts(recorder):
+    cameras = RECORDERS[recorder]
+    assert name_cameras(cameras, "/a", CameraIndex(())) == cameras
+    assert {start(video)[0].local_time for video in cameras} == {datetime.fromisoformat(EIGHT)}
+
+
+@pytest.mark.parametrize(
+    "cameras",
+    [
+        {"1/2024-03-05/101530/101530-video.mp4": "1", "1/2024-03-05/2735/2735-video.mp4": "1", "2/9/9-video.mp4": "2"},
+        {"gate/event_1/a.mp4": "gate", "gate/2024-03-05_08-00-00/a.mp4": "gate", "gate/202403/a.mp4": "gate"},
+        {"north_20240305_080000/a.mp4": "north", "north_20240305_090000/a.mp4": "north"},
+        {"gate/2024/3/5/080000.mp4": "gate", "gate/240306/080000.mp4": "gate", "120304/a.mp4": "120304"},
+        {"cam3_a.mp4": "cam3", "CAM4.mp4": "cam4", "camera 5_20240305_080000.mp4": "camera 5", "a.mp4": "default"},
+        {"gate/ch01_20240305080000.mp4": "gate", "yard/ch02_20240305080000.mp4": "yard"},  # one channel each
+        {"cam_001.mp4": "default", "cam_002.mp4": "default", "march1.mp4": "default", "march2.mp4": "default"},
+        {"A240305_080000_081000.265": "default", "P240305_090000_091000.265": "default"},
+    ],
+)
+def test_what_is_a_camera_of_its_own(cameras):
+    assert name_cameras(cameras, "/a", CameraIndex(())) == cameras
+
+
+def test_cameras_keep_the_names_that_an_output_or_the_user_gave_them():
+    new = ["gate/ch01_20240306080000.mp4", "gate/ch02_20240306080000.mp4"]
+    named = name_cameras(new, "/a", CameraIndex(()), {"gate/ch01_20240305080000.mp4": "gate"})
+    assert list(named.values()) == ["gate", "gate/ch02"]
+    assert set(name_cameras(new, "/a", CameraIndex([Camera("gate")])).values()) == {"gate"}
+
+
+@given(st.lists(st.sampled_from(["a", "a/b", "a*", "*b.mp4", "**/b.mp4", "[ab]/?.mp4", "a/b.mp4", "*/*"]), max_size=5))
+def test_the_first_camera_that_matches_gets_the_video(globs):
+    index = CameraIndex([Camera(str(position), (glob,)) for position, glob in enumerate(globs)])
+    for video in ("a/b.mp4", "ab.mp4", "b/c.mp4", "a/b/b.mp4", "c.mp4"):
+        takes = [any(re.match(glob_translate(each), video) for each in (glob, f"{glob}/**")) for glob in globs]
+        assert getattr(index.claimant(video), "name", None) == (str(takes.index(True)) if any(takes) else None)
+
+
+def test_paths_in_another_zone_than_the_street():
+    path, zone = "/a/2024-03-05/17/street/06.56.mp4", "America/Los_Angeles"
+    found, doubt = find_start(path, zone, None, None, "UTC")
+    assert (found.local_time, doubt) == (datetime(2024, 3, 5, 9, 6, 56), None)
+    assert found.recorded_at == find_start(path, None, None, None, "UTC")[0].recorded_at
+    assert found.recorded_at == datetime(2024, 3, 5, 17, 6, 56, tzinfo=UTC)
+    assert "--path-timezone UTC" in find_start(path, zone, None, None)[1]
+
+
+def test_a_two_digit_year_at_either_end_is_not_guessed():
+    assert "2015-03-24 or 2024-03-15" in start("24-03-15/080000.mp4")[1]
+
+
 def test_the_cameras_file(tmp_path):
     text = '[Camera.junction]\nMatch = ["ch1_*", "old\\\\junction/"]\ntimezone = "europe/london"\n'
     text += "lines.north = [[1, 4], [18, 4]]\n[camera.gate]\nmasks.sky = [[0, 0], [9, 0], [9, 2]]\n"
@@ -164,6 +285,7 @@ def test_the_cameras_file(tmp_path):
         ("[camera.a]\nmatch = 5", "5 is not text"),
         ("[camera.a]\nmasks.x = [[0, 0], [1, 1]]", "x is not 3 or more"),
         ("[camera.a]\nmasks = [[0, 0]]", "needs a name"),
+        ("[camera.a]\nrate = 0", "frames a second"),
         ("[cameras.a]", "'cameras' is not a section"),
         ("[camera.a]\nmatch = ", "not valid TOML"),
     ],
@@ -177,4 +299,6 @@ def test_mistakes_in_the_cameras_file(tmp_path, text, cause):
 def test_a_box_is_masked_by_its_centre():
     notched = ((0, 0), (30, 0), (30, 30), (15, 10), (0, 30))
     boxes = np.array([[-50, -50, 60, 60], [14, 24, 16, 26], [26, 18, 30, 22], [20, 0, 60, 10]])
-    assert is_masked(boxes, [notched]).tolist() == [True, False, True, False]
+    assert is_masked(boxes, Camera("c", masks=(notched,)), np.array([64, 48])).tolist() == [True, False, True, False]
+    drawn_on_half = Camera("c", masks=(notched,), size=(64, 48))
+    assert is_masked(2 * boxes, drawn_on_half, np.array([128, 96])).tolist() == [True, False, True, False]

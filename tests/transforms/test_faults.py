@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from streetgrid.transforms import storage
+from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.video import supervisor
-from support.commands import all_rows, rows
+from support.commands import all_rows, observed, rows
 from support.footage import write_video
 
 # The real decoder, but for a fault on one file. `{when}` and `{fault}` are Python.
@@ -23,17 +23,17 @@ def fail_reads():
         raise OSError(errno.EIO, "Input/output error")
     LocalFileOpener.read = read
 
-frames = decode.SpanDecoder.__iter__
+frames = decode.SegmentDecoder.__iter__
 def faulty(self):
     index = -1
-    if "bad" in self._span.url and {when}:
+    if "bad" in self._segment.url and {when}:
         {fault}
     for frame in frames(self):
         index = frame.frame_index
-        if "bad" in self._span.url and {when}:
+        if "bad" in self._segment.url and {when}:
             {fault}
         yield frame
-decode.SpanDecoder.__iter__ = faulty
+decode.SegmentDecoder.__iter__ = faulty
 runpy.run_module("streetgrid.transforms.video.child", run_name="__main__")
 """
 CRASH = "os.kill(os.getpid(), signal.SIGSEGV)"
@@ -82,7 +82,7 @@ def test_a_passing_fault_costs_nothing(inject, run, out, tmp_path, when, fault):
 
 
 def test_failing_reads_are_neither_damage_nor_done(inject, run, out):
-    inject("index < 0 and self._span.start == 10", "fail_reads()")
+    inject("index < 0 and self._segment.start == 10", "fail_reads()")
     assert run("--segment-seconds", 1) == 3
     assert statuses(out) == [("bad.mp4", "incomplete", 20), ("good.mp4", "ok", 30)]
     inject("False")
@@ -91,13 +91,13 @@ def test_failing_reads_are_neither_damage_nor_done(inject, run, out):
     assert rows(out, "errors") == []
 
 
-@pytest.mark.parametrize("folder", ["/detections/", "/frames/", "/commits/"])
-def test_a_full_disk_stops_the_run_and_loses_nothing(run, videos, out, tmp_path, monkeypatch, capsys, folder):
+@pytest.mark.parametrize("name", ["/000000020-", "/versions/", "/detections/", "/frames/", "/catalog.", "/journal."])
+def test_a_full_disk_stops_the_run_and_loses_nothing(run, videos, out, tmp_path, monkeypatch, capsys, name):
     write_video(videos / "a.mp4", 40)
     copy = storage.shutil.copyfileobj
 
     def copy_until_full(source, target):
-        if folder in target.name and "-000000020-" in target.name:
+        if name in target.name and "empty." not in target.name and (name != "/journal." or observed(out)):
             target.write(source.read(10))
             raise OSError(28, "No space left on device")
         copy(source, target)

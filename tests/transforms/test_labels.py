@@ -6,11 +6,11 @@ from PIL import Image
 
 from streetgrid.schemas.classes import ANY_CLASS, CLASSES
 from streetgrid.schemas.errors import UsageError
-from streetgrid.transforms.labels import syntax
-from streetgrid.transforms.labels.frames import pair_with_videos, read_video_labels
-from streetgrid.transforms.labels.recognise import find_sources
-from streetgrid.transforms.labels.sets import LabelOptions
-from streetgrid.transforms.pictures import find_footage
+from streetgrid.transforms.datasets import syntax
+from streetgrid.transforms.datasets.frames import pair_with_videos, read_video_labels
+from streetgrid.transforms.datasets.pictures import find_datasets
+from streetgrid.transforms.datasets.recognise import find_sources
+from streetgrid.transforms.datasets.sets import LabelOptions
 from support import DATA, needs_data
 
 SIZE, BOX = (200, 100), [10, 20, 50, 80]
@@ -23,6 +23,14 @@ COCO = {
     "annotations": [{"id": 0, "image_id": 0, "category_id": 0, "bbox": [10, 20, 40, 60]}],
 }
 CVAT_BOX = 'xtl="10" ytl="20" xbr="50" ybr="80"'
+VOC_SHAPE = "<annotation><object><name>person</name>{}</object></annotation>"
+BDD_LABEL = {"category": "pedestrian", "box2d": {"x1": 10, "y1": 20, "x2": 49, "y2": 79}}
+
+
+def with_annotation(**fields):
+    return json.dumps(COCO | {"annotations": [COCO["annotations"][0] | fields]})
+
+
 # Each holds one object, at BOX, in its first picture.
 SAMPLES = {
     "coco": {"a.json": json.dumps(COCO, indent=1)},
@@ -42,6 +50,36 @@ SAMPLES = {
         "a.xml": f'<annotations><track label="person">\n<box frame="0" {CVAT_BOX}/>\n'
         f'<box frame="1" outside="1" {CVAT_BOX}/></track></annotations>'
     },
+    **{
+        f"cvat {shape.split()[0]}": {
+            "a.xml": f'<annotations>\n<image id="0" name="a.png"><{shape} label="person"/></image></annotations>'
+        }
+        for shape in (
+            'mask rle="0, 2400" left="10" top="20" width="40" height="60"',
+            'ellipse cx="30" cy="50" rx="30" ry="20" rotation="90"',
+            'polygon points="10,50;30,20;50,80"',
+            'box xtl="0" ytl="30" xbr="60" ybr="70" rotation="270"',
+        )
+    },
+    "coco outline": {
+        "a.json": with_annotation(bbox=[], segmentation=[[10, 20, 50, 20, 30, 30], [20, 80, 30, 70, 20, 70]])
+    },
+    "coco turned": {"a.json": with_annotation(bbox=[0, 30, 60, 40], attributes={"rotation": 90})},
+    "voc turned": {
+        "a.xml": VOC_SHAPE.format(
+            "<robndbox><cx>30</cx><cy>50</cy><w>60</w><h>40</h><angle>1.5707963</angle></robndbox>"
+        )
+    },
+    "voc outline": {"a.xml": VOC_SHAPE.format("<polygon><x1>10</x1><y1>80</y1><x2>50</x2><y2>20</y2></polygon>")},
+    "yolo outline": {"obj/a.txt": "0 0.05 0.2 0.25 0.5 0.1 0.8\n", "obj.names": "person\n"},
+    "yolo pose": {
+        "labels/a.txt": "0 0.15 0.5 0.2 0.6 0.9 0.9 0.8 0.8\n",
+        "data.yaml": "kpt_shape: [2, 2]\nnames: [person]\n",
+    },
+    "visdrone images": {"annotations/a.txt": "10,20,40,60,1,2,0,1\n"},
+    "visdrone video": {"a.txt": "1,0,10,20,40,60,1,1,0,0\n"},
+    "bdd100k": {"a.json": json.dumps([{"name": "a.png", "labels": [BDD_LABEL]}], indent=1)},
+    "bdd100k images": {"a.json": json.dumps({"name": "a", "frames": [{"objects": [BDD_LABEL]}]})},
     "detrac": {
         "a.xml": '<sequence><frame num="1"><target_list><target>\n<box left="10" top="20" width="40" height="60"/>'
         '<attribute vehicle_type="van"/></target></target_list></frame></sequence>'
@@ -101,6 +139,14 @@ def test_rows_as_spreadsheets_save_them(tmp_path, text):
         ({"a.csv": "n/a,2,3,4,a.jpg,Car,x\n1,2,3,4,a.jpg,Car,x"}, "line 1: 'n/a' is not a number"),
         ({"a.csv": '1,2,3,4,a.jpg,Car\n"1,100",2,1300,4,a.jpg,Car'}, "line 2: .*thousands or decimals"),
         ({"a.txt": "1,1,11,21,40,60,1,4.5,7,"}, "line 1: 4.5 is no class number"),
+        ({"a.csv": "#DIV/0!,533,905,644,frame1.jpg,Car"}, "line 1: '#DIV/0!' is not a number"),
+        ({"a.txt": "1,1,11,21,40,60,1,1,1\n#N/A,1,11,21,40,60,1,1,1"}, "line 2: '#N/A'"),
+        ({"a.txt": "1;1;1.260;21;40;60;1;1;1"}, "line 1: .*thousands or decimals"),
+        ({"a.txt": "1,1,11,21,40,60,1,1,1\n1,1,1,260,21,40,60,1,1,1"}, "line 2: found 10 columns"),
+        ({"a.txt": "1,1,11,21,40,60,1,1,3"}, "line 1: 3 is no visibility"),
+        ({"a.txt": "1,1,11,21,40,60,1,3,-1,-1"}, "line 1: 3 looks like a class"),
+        ({"a.json": with_annotation(bbox=[], segmentation={"counts": "a"})}, "a mask, but no bbox"),
+        ({"a.csv": "1,2,3,4,a.jpg,Car;red\n1,2,3,4,a.jpg,Car"}, "line 1: found 2 columns"),
         ({"a.txt": "0,1,11,21,40,60,1,1,1"}, "line 1: .* counts from 1"),
         ({"a.txt": "1,1,11,21,-40,60,1,1,1"}, "line 1: .* negative"),
         ({"a.txt": "1,1,11,21,40,60,1,1,1\n1,1,nan,21,40,60,1,1,1"}, "line 2: 'nan'"),
@@ -115,6 +161,48 @@ def test_rows_as_spreadsheets_save_them(tmp_path, text):
 def test_a_broken_line_is_named(tmp_path, files, message):
     with pytest.raises(UsageError, match=message):
         read(tmp_path / "deep/below/any/list", files)
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("1;2;1.260;450;102,25;262;1;1;1", 1260),
+        ("1\t2\t1,260\t450\t102.25\t262\t1\t1\t1", 1260),
+        ('1,2,"1,260",450,102.25,262,1,1,1', 1260),
+        ("1;2;1,260;450;102,25;262;1;1;1", 1.26),
+        ("1;2;1.260;450;102;262;1;1;1\n2;2;9;9;9;9;1;1;0.5", 1.26),
+        ("# a comment, 1 2 3\n1,2,1.260,450,102,262,1,1,1", 1.26),
+    ],
+)
+def test_other_numbers_tell_thousands_from_decimals(tmp_path, text, left):
+    assert read(tmp_path, {"a.txt": text}).labels.boxes[0, 0] == pytest.approx(left - 1)
+
+
+def test_visdrone_is_told_from_mot15_by_its_values(tmp_path):
+    rows = ["1,0,5,5,9,9,0,0,0,0", "1,1,5,5,9,9,1,4,0,0", "2,2,5,5,9,9,1,6,1,2", "2,3,5,5,9,9,1,7,0,0"]
+    for options in ({}, {"format": "visdrone"}):
+        found = read(tmp_path, {"a.txt": "\n".join(rows)}, **options)
+        assert (found.labels.classes.tolist(), found.left_out) == ([ANY_CLASS, 3, 4], {"tricycle": 1})
+    assert read(tmp_path, {"a.txt": "1,1,5,5,9,9,1,0,0,0"}).format == "mot"
+
+
+def test_a_shape_with_no_extent_is_named(tmp_path):
+    image = '<image id="0" name="a.png"><points label="Car" points="1,2"/></image>'
+    assert read(tmp_path, {"a.xml": f"<annotations>{image}</annotations>"}).left_out == {"car as points": 1}
+
+
+def test_cvats_tracks_beside_the_saved_frames_of_a_later_job(tmp_path):
+    meta = "<start_frame>25</start_frame><stop_frame>50</stop_frame><frame_filter>step=25</frame_filter>"
+    track = f'<track label="car"><box frame="50" {CVAT_BOX}/></track>'
+    write(
+        tmp_path,
+        {"annotations.xml": f"<annotations><meta><job>{meta}</job></meta>{track}</annotations>", "images/x": ""},
+    )
+    for frame in (25, 50):
+        Image.new("RGB", SIZE).save(tmp_path / f"images/frame_{frame:06}.PNG")
+    (footage,) = find_datasets([str(tmp_path)], LabelOptions())
+    assert {frame: len(footage.labels(frame, SIZE)) for frame in footage.frames} == {25: 0, 50: 1}
+    assert footage.images[50].endswith("frame_000050.PNG")
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
@@ -162,7 +250,7 @@ def test_in_yolos_layout_an_image_without_a_file_has_no_objects(tmp_path):
     write(tmp_path, SAMPLES["yolo"] | {"images/notes.md": ""})
     for name in ("a.JPG", "b.png"):
         Image.new("RGB", SIZE).save(tmp_path / "images" / name)
-    (footage,) = find_footage([f"{tmp_path}/data.yaml"], LabelOptions())
+    (footage,) = find_datasets([f"{tmp_path}/data.yaml"], LabelOptions())
     assert [len(footage.labels(frame, SIZE)) for frame in footage.frames] == [1, 0]
 
 
@@ -204,7 +292,7 @@ def test_the_four_forms_of_voc100_agree():
             ]
         return rows
 
-    first, *others = forms = find_footage([f"{DATA}/formats/voc100"], LabelOptions())
+    first, *others = forms = find_datasets([f"{DATA}/formats/voc100"], LabelOptions())
     assert sorted(each.found.format for each in forms) == ["coco", "cvat", "voc", "yolo"]
     assert np.bincount(first.found.labels.classes).tolist() == [91, 14, 5, 14, 0, 6]
     for other in map(boxes, others):

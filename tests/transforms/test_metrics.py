@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streetgrid.models.matching import COCO_OVERLAPS, SIZES
+from streetgrid.models.evaluation.matching import COCO_OVERLAPS, SIZES
+from streetgrid.models.evaluation.results import OVERALL, Errors, match_frames
+from streetgrid.models.evaluation.scores import score
 from streetgrid.schemas.boxes import Detections, FrameDetections
 from streetgrid.schemas.classes import ANY_CLASS, CLASSES
 from streetgrid.schemas.labels import Labels
-from streetgrid.transforms.metrics.scores import score
-from streetgrid.transforms.metrics.tally import NOTHING, OVERALL, Errors, tally
 from support.reference import coco_precisions
 
-PERSON, CAR, TRUCK = 0, 3, 4
+PERSON, CAR, TRUCK, NOTHING = 0, 3, 4, 6
 A, B, C = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]
 
 
@@ -28,12 +28,12 @@ def truth(rows, **more):
     return Labels.of(*(list(zip(*rows, strict=True)) or [[], [], [], []]), **more)
 
 
-def overall(*tallies):
-    return {each.label: each.rows for each in score(tallies, 0.5) if each.camera == OVERALL}
+def overall(*results):
+    return {each.label: each.rows for each in score(results, 0.5) if each.camera == OVERALL}
 
 
 def figures(detections, labels, name="car", overlap=0.5):
-    return overall(tally("camera", "video", detections, labels, 0.5))[name][overlap, "all"]
+    return overall(match_frames("camera", "video", detections, labels, 0.5))[name][overlap, "all"]
 
 
 def random_scene(seed, frames=6):
@@ -58,13 +58,18 @@ def random_scene(seed, frames=6):
 def test_ap_equals_pycocotools_at_any_sharding(seed, cuts):
     detections, labels = random_scene(seed)
     parts = [
-        tally("camera", "video", FrameDetections(np.arange(a, b), detections.frames, detections.found), labels, 0.5)
+        match_frames(
+            "camera", "video", FrameDetections(np.arange(a, b), detections.frames, detections.found), labels, 0.5
+        )
         for a, b in pairwise([0, *sorted(cuts), 6])
     ]
     rows = overall(*reversed(parts))
     ours = [[[rows[name][overlap, size]["ap"] for size in SIZES] for name in CLASSES] for overlap in COCO_OVERLAPS]
     np.testing.assert_allclose(np.array(ours, float), coco_precisions(detections, labels), atol=1e-9)
-    whole, merged = tally("camera", "video", detections, labels, 0.5).errors, Errors.merge(p.errors for p in parts)
+    whole, merged = (
+        match_frames("camera", "video", detections, labels, 0.5).errors,
+        Errors.merge(p.errors for p in parts),
+    )
     assert (whole.confusion.tolist(), whole.worst) == (merged.confusion.tolist(), merged.worst)
 
 
@@ -104,7 +109,9 @@ def test_an_ignore_region_absorbs_boxes_of_its_classes(region_class, ap):
 
 def test_unlabelled_frames_skipped_frames_and_undeclared_classes_do_not_count():
     labels = truth([(0, A, CAR, False), (5, A, CAR, False)], declared=frozenset({CAR}), covered=[0, 5])
-    part = tally("c", "v", found([(0, A, 0.6, CAR), (0, B, 0.9, PERSON), (1, B, 0.9, CAR)], frames=2), labels, 0.5)
+    part = match_frames(
+        "c", "v", found([(0, A, 0.6, CAR), (0, B, 0.9, PERSON), (1, B, 0.9, CAR)], frames=2), labels, 0.5
+    )
     assert list(overall(part)) == ["car"]
     assert overall(part)["car"][0.5, "all"]["ap"] == 1
     assert part.errors.confusion.sum() == part.errors.confusion[CAR, CAR] == 1
@@ -113,7 +120,7 @@ def test_unlabelled_frames_skipped_frames_and_undeclared_classes_do_not_count():
 def test_confusion_and_worst_mistakes():
     labels = truth([(0, A, CAR, False), (0, B, TRUCK, False), (0, [0, 50, 40, 90], PERSON, False)])
     detections = found([(0, A, 0.9, TRUCK), (0, A, 0.6, CAR), (0, B, 0.9, CAR), (0, C, 0.4, CAR)])
-    errors = tally("c", "v", detections, labels, 0.5).errors
+    errors = match_frames("c", "v", detections, labels, 0.5).errors
     cells = {cell: count for cell, count in np.ndenumerate(errors.confusion) if count}
     assert cells == {(CAR, CAR): 1, (TRUCK, CAR): 1, (PERSON, NOTHING): 1, (NOTHING, TRUCK): 1}
     assert [(each.kind, each.label) for each in errors.worst] == [("false positive", "truck"), ("miss", "person")]

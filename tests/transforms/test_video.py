@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from streetgrid.schemas.errors import UsageError
-from streetgrid.transforms.plan import cut
+from streetgrid.transforms.observing.planning import cut
 from streetgrid.transforms.video import container
-from streetgrid.transforms.video.decode import SpanDecoder
+from streetgrid.transforms.video.decode import SegmentDecoder
 from streetgrid.transforms.video.errors import Unreadable
 from streetgrid.transforms.video.listing import Archive
 from streetgrid.transforms.video.probe import probe
@@ -43,8 +43,8 @@ needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the ffmpeg
 
 def decode(path, seconds=1e9, fps=None):
     found = probe(str(path))
-    spans = (found.span(str(path), *ends, fps) for ends in cut(found, 0, len(found.ticks), seconds))
-    decoders = [SpanDecoder(span, FIT) for span in spans]
+    spans = (found.segment(str(path), *ends, fps) for ends in cut(found, 0, len(found.pts), seconds))
+    decoders = [SegmentDecoder(segment, FIT) for segment in spans]
     frames = [frame for decoder in decoders for frame in decoder]
     assert [found.damage, *(decoder.damage for decoder in decoders)] == [None] * (1 + len(decoders))
     return frames
@@ -78,7 +78,7 @@ def test_segments_start_at_keyframes(tmp_path):
 
 
 def test_time_comes_from_timestamps(tmp_path):
-    path = write_video(tmp_path / "a.mkv", ticks=[500, 501, 503, 504, 530, 531])
+    path = write_video(tmp_path / "a.mkv", pts=[500, 501, 503, 504, 530, 531])
     assert [frame.time_s for frame in decode(path)] == pytest.approx([0, 0.1, 0.3, 0.4, 3, 3.1])
     assert [frame.frame_index for frame in decode(path, fps=1)] == [0, 4]
 

@@ -1,57 +1,83 @@
-"""The cameras file, and the camera of a video that it doesn't name."""
+"""The cameras file."""
 
-import posixpath
-import re
 import tomllib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated, Any
 
-import numpy as np
-from fsspec.utils import glob_translate
+from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
-from streetgrid.schemas.boxes import in_polygon
+from streetgrid.schemas.cameras import Camera, GroundPoint
 from streetgrid.schemas.errors import UsageError
-from streetgrid.schemas.records import Polygon
-from streetgrid.schemas.tables import DEFAULT_CAMERA
-from streetgrid.transforms import storage
 from streetgrid.transforms.cameras.clock import zone_name
-from streetgrid.transforms.cameras.spellings import compile_pattern, without_dates
+from streetgrid.transforms.cameras.ground import Ground
+from streetgrid.transforms.cameras.naming import compile_glob
+from streetgrid.transforms.cameras.patterns import compile_pattern
+from streetgrid.transforms.plumbing import storage
 
 MAX_BYTES = 16 << 20
+MAX_RATE = 1000
+_EXAMPLES = {
+    "size": "size = [1920, 1080]",
+    "flows": 'flows.north_to_east = ["north", "east"]',
+    "ground": "ground = [{ pixel = [100, 400], metres = [0, 0] }, ...], or with degrees = [latitude, longitude]",
+}
 
 
-@dataclass(frozen=True)
-class Camera:
-    name: str
-    match: tuple[str, ...] = ()
-    timezone: str | None = None
-    time_pattern: str | None = None
-    masks: tuple[Polygon, ...] = ()
-    lines: dict[str, Polygon] = field(default_factory=dict)
-    zones: dict[str, Polygon] = field(default_factory=dict)
-
-    def claims(self, video: str) -> bool:
-        """A pattern that matches a folder means all that is in it."""
-        globs = (glob for pattern in self.match for glob in (pattern, f"{pattern}/**"))
-        return any(video == glob or re.match(glob_translate(glob), video) for glob in globs)
+def _passing(check: Callable[[str], object]) -> AfterValidator:
+    return AfterValidator(lambda text: check(text) and text)
 
 
-def camera_of(video: str, root: str, cameras: Sequence[Camera]) -> Camera:
-    """The first camera whose `match` claims the video, else the one named after its folder."""
-    if claimant := next((camera for camera in cameras if camera.claims(video)), None):
-        return claimant
-    name = "/".join(without_dates(root, posixpath.dirname(video))) or DEFAULT_CAMERA
-    return next((camera for camera in cameras if camera.name == name), Camera(name))
+Text = Annotated[str, Field(min_length=1)]
+Zone = Annotated[Text, AfterValidator(zone_name)]
+Glob = Annotated[
+    Text, AfterValidator(lambda glob: glob.replace("\\", "/").removeprefix("./").rstrip("/")), _passing(compile_glob)
+]
+Pixel = Annotated[float, Field(ge=0, lt=1e6, strict=True)]
+Points = tuple[tuple[Pixel, Pixel], ...]
+Number = Annotated[float, Field(gt=-1e8, lt=1e8, strict=True)]
+Side = Annotated[int, Field(gt=0, le=1 << 15, strict=True)]
 
 
-def is_masked(boxes: np.ndarray, masks: Sequence[Polygon]) -> np.ndarray:
-    """Whether each box's centre lies in a mask."""
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    return np.any([np.zeros(len(boxes), bool), *(in_polygon(centres, mask) for mask in masks)], axis=0)
+class _Keys(BaseModel, extra="forbid"):
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_case(cls, keys: Any) -> Any:
+        return {key.lower(): value for key, value in keys.items()} if isinstance(keys, dict) else keys
+
+
+class _Line(_Keys):
+    points: Annotated[Points, Field(min_length=2)]
+    left: Text | None = None
+    right: Text | None = None
+
+
+class _GroundPoint(_Keys):
+    pixel: tuple[Pixel, Pixel]
+    metres: tuple[Number, Number] | None = Field(None, validation_alias=AliasChoices("metres", "meters"))
+    degrees: tuple[Annotated[Number, Field(ge=-89, le=89)], Annotated[Number, Field(ge=-180, le=180)]] | None = None
+
+
+class _Section(_Keys):
+    match: Annotated[
+        tuple[Glob, ...], BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+    ] = ()
+    timezone: Zone | None = None
+    path_timezone: Zone | None = None
+    time_pattern: Annotated[Text, _passing(compile_pattern)] | None = None
+    rate: Annotated[float, Field(gt=0, le=MAX_RATE, strict=True)] | None = None
+    masks: dict[str, Annotated[Points, Field(min_length=3)]] = {}
+    lines: dict[
+        str, Annotated[_Line, BeforeValidator(lambda line: line if isinstance(line, dict) else {"points": line})]
+    ] = {}
+    zones: dict[str, Annotated[Points, Field(min_length=3)]] = {}
+    flows: dict[str, tuple[Text, Text]] = {}
+    ground: tuple[_GroundPoint, ...] = ()
+    size: tuple[Side, Side] | None = None
 
 
 def read_cameras(url: str) -> tuple[Camera, ...]:
+    """Raises a `UsageError` that names the file and the key of the first mistake."""
     if (entry := storage.info(url)) is None or entry["type"] == "directory":
         raise UsageError(f"the cameras file {url} does not exist")
     if entry["size"] > MAX_BYTES:
@@ -71,59 +97,45 @@ def read_cameras(url: str) -> tuple[Camera, ...]:
 def _camera(name: str, section: Any, url: str) -> Camera:
     if not name or not isinstance(section, dict):
         raise UsageError(f"{url}: camera.{name} is not a section of the form [camera.NAME]")
-    camera = Camera(name)
-    for key, value in section.items():
-        try:
-            if key.lower() not in _KEYS:
-                raise ValueError(f"no such key; a camera has {', '.join(_KEYS)}")
-            parsed = _KEYS[key.lower()](value)
-        except ValueError as error:
-            raise UsageError(f"{url}: camera.{name}.{key}: {error}") from error
-        camera = replace(camera, **{key.lower(): parsed})
-    return camera
+    try:
+        keys = _Section.model_validate(section).model_dump()
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        raise UsageError(f"{url}: camera.{name}.{mistake['loc'][0]}: {_explain(mistake)}") from error
+    lines, place = keys.pop("lines"), f"{url}: camera.{name}"
+    keys |= {"masks": tuple(keys["masks"].values()), "ground": tuple(GroundPoint(**each) for each in keys["ground"])}
+    headings = {line: {side: each[side] for side in ("left", "right") if each[side]} for line, each in lines.items()}
+    for flow, ends in keys["flows"].items():
+        if unknown := [line for line in ends if line not in lines]:
+            raise UsageError(
+                f"{place}.flows.{flow}: there is no line '{unknown[0]}'; there are {', '.join(lines) or 'none'}"
+            )
+    try:
+        if keys["ground"]:
+            Ground.fit(keys["ground"])
+    except ValueError as error:
+        raise UsageError(f"{place}.ground: {error}") from error
+    points = {line: each["points"] for line, each in lines.items()}
+    return Camera(name, lines=points, headings={line: each for line, each in headings.items() if each}, **keys)
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str) or not value:
-        raise ValueError(f"{value!r} is not text in quotes")
-    return value
-
-
-def _globs(value: Any) -> tuple[str, ...]:
-    listed = value if isinstance(value, list) else [value]
-    globs = tuple(_text(glob).replace("\\", "/").removeprefix("./").rstrip("/") for glob in listed)
-    for glob in globs:
-        glob_translate(glob)
-    return globs
-
-
-def _pattern(value: Any) -> str:
-    compile_pattern(_text(value))
-    return value
-
-
-def _shapes(least: int) -> Callable[[Any], dict[str, Polygon]]:
-    def is_point(point: Any) -> bool:
-        return (
-            isinstance(point, list) and len(point) == 2 and all(type(v) in (int, float) and 0 <= v < 1e6 for v in point)
-        )
-
-    def parse(value: Any) -> dict[str, Polygon]:
-        if not isinstance(value, dict):
-            raise ValueError("each shape needs a name, as in masks.sky = [[0, 0], [1920, 0], [1920, 200]]")
-        for name, points in value.items():
-            if not (isinstance(points, list) and len(points) >= least and all(map(is_point, points))):
-                raise ValueError(f"{name} is not {least} or more [x, y] points in the picture")
-        return {name: tuple((float(x), float(y)) for x, y in points) for name, points in value.items()}
-
-    return parse
-
-
-_KEYS: dict[str, Callable[[Any], Any]] = {
-    "match": _globs,
-    "timezone": lambda value: zone_name(_text(value)),
-    "time_pattern": _pattern,
-    "masks": lambda value: tuple(_shapes(3)(value).values()),
-    "lines": _shapes(2),
-    "zones": _shapes(3),
-}
+def _explain(mistake: ErrorDetails) -> str:
+    """In the words of the manual, where pydantic's would be those of Python."""
+    key, *within = mistake["loc"]
+    if mistake["type"] == "extra_forbidden" and within:
+        known = ", ".join((_Line if key == "lines" else _GroundPoint).model_fields)
+        return f"'{within[-1]}' is none of {known}"
+    if mistake["type"] == "extra_forbidden":
+        return f"no such key; a camera has {', '.join(_Section.model_fields)}"
+    if mistake["type"] == "value_error":
+        return str(mistake["ctx"]["error"])
+    if key in _EXAMPLES:
+        return f"write it as in {_EXAMPLES[str(key)]}"
+    if within[1:] in (["left"], ["right"]):
+        return f"{within[0]}.{within[1]} is not a name in quotes"
+    if key in ("masks", "lines", "zones"):
+        if not within:
+            return "each shape needs a name, as in masks.sky = [[0, 0], [1920, 0], [1920, 200]]"
+        return f"{within[0]} is not {2 if key == 'lines' else 3} or more [x, y] points in the picture"
+    wanted = f"a number of frames a second, up to {MAX_RATE}" if key == "rate" else "text in quotes"
+    return f"{mistake['input']!r} is not {wanted}"

@@ -1,1 +1,1 @@
-"""From tracks to counts at lines, and to time spent in zones."""
+"""From tracks to crossings and visits, and from those to counts."""

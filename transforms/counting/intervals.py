@@ -1,24 +1,22 @@
-"""Intervals on a camera's clock, and the totals in each."""
+"""Intervals on a camera's clock."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
-from itertools import pairwise
 from typing import NamedTuple
 
 from streetgrid.transforms.cameras.clock import clocks_at
-from streetgrid.transforms.counting.passages import Passage
-from streetgrid.transforms.tracking.chains import Chain
+from streetgrid.transforms.windows.linking import SECOND
+from streetgrid.transforms.windows.planning import Recording
 
 DAY_S = 86_400
 CLOCKS_CHANGE_S = 900  # only ever on a quarter of an hour
 _UNITS = {"s sec secs second seconds": 1, "m min mins minute minutes": 60, "h hr hour hours": 3600, "d day": DAY_S}
 
 
-def parse_interval(text: str) -> int:
+def parse_interval(given: str | timedelta) -> int:
     """In seconds. Raises ValueError."""
+    text = f"{given.total_seconds():g}s" if isinstance(given, timedelta) else str(given)
     found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *([a-z]+)", text.strip().lower())
     unit = next((seconds for names, seconds in _UNITS.items() if found and found[2] in names.split()), None)
     if not found or not unit:
@@ -30,72 +28,40 @@ def parse_interval(text: str) -> int:
 
 
 class Interval(NamedTuple):
-    """Has a local start, or else a video and an offset in it."""
+    """Has a start, local or else in UTC, or else a video and an offset in it."""
 
     interval_start: datetime | None
     video: str | None = None
     offset_s: float | None = None
 
 
-def interval_at(chain: Chain, time_s: float, length_s: int) -> tuple[Interval, float]:
-    """The interval that holds a time of the chain, and for how long that surely stays so."""
-    if local := clocks_at(chain.clips[0].video.start, time_s)[0]:
+def in_order(intervals: Iterable[Interval]) -> list[Interval]:
+    return sorted(intervals, key=lambda each: (each.video or "", each.offset_s, each.interval_start or datetime.min))
+
+
+def holding(interval: Interval, length_s: int) -> Interval:
+    """The interval of a greater length in which one begins."""
+    if start := interval.interval_start:
+        return Interval(start - (start - datetime.combine(start, time())) % timedelta(seconds=length_s))
+    return interval._replace(offset_s=(interval.offset_s or 0.0) // length_s * length_s)
+
+
+def interval_at(recording: Recording, time_s: float, length_s: int) -> tuple[Interval, float]:
+    """The interval that holds a time of the recording's window, and for how long that surely stays so."""
+    local, instant = clocks_at(recording.origin, time_s)
+    if local := local or (instant and instant.replace(tzinfo=None)):
         midnight = datetime.combine(local, time())
         day_s = (local - midnight).total_seconds()
         left_s = min(step - day_s % step for step in (length_s, CLOCKS_CHANGE_S))
         return Interval(midnight + timedelta(seconds=day_s - day_s % length_s)), left_s
-    clip = chain.clip_at(time_s + 1e-6)
-    number, into_s = divmod(time_s - clip.offset_s + 1e-6, length_s)
-    clip_left_s = clip.offset_s + clip.duration_s - time_s
-    left_s = min(length_s - into_s + 1e-6, clip_left_s if clip_left_s > 1e-6 else 0.01)
-    return Interval(None, clip.video.name, float(number * length_s)), left_s
+    video, offset_us, _ = recording.videos[0]  # with no clock, it has only the one
+    number, into_s = divmod(time_s - offset_us / SECOND + 1e-6, length_s)
+    return Interval(None, video.name, float(number * length_s)), length_s - into_s + 1e-6
 
 
-def split(chain: Chain, start_s: float, stop_s: float, length_s: int) -> Iterator[tuple[Interval, float]]:
-    """A stretch of the chain's time, as the seconds that it has in each interval."""
+def split(recording: Recording, start_s: float, stop_s: float, length_s: int) -> Iterator[tuple[Interval, float]]:
+    """Some time of the recording's window, as the seconds that it has in each interval."""
     while stop_s - start_s > 1e-5:
-        interval, left_s = interval_at(chain, start_s, length_s)
+        interval, left_s = interval_at(recording, start_s, length_s)
         yield interval, min(left_s, stop_s - start_s)
         start_s += left_s
-
-
-@dataclass
-class Totals:
-    """Of one camera. Only what happened has an entry. Keys end with the label and the interval."""
-
-    camera: str
-    frames: int = 0
-    tracks: Counter[str] = field(default_factory=Counter)  # by label
-    coverage_s: dict[Interval, float] = field(default_factory=lambda: defaultdict(float))
-    crossings: Counter[tuple] = field(default_factory=Counter)  # by line and direction
-    movements: Counter[tuple] = field(default_factory=Counter)  # by first and second line
-    visits: Counter[tuple] = field(default_factory=Counter)  # by zone, as are the next two
-    dwell_s: dict[tuple, float] = field(default_factory=lambda: defaultdict(float))  # of the visits that began then
-    presence_s: dict[tuple, float] = field(default_factory=lambda: defaultdict(float))
-
-    def add(self, passage: Passage, chain: Chain, length_s: int) -> None:
-        label = passage.label
-        self.tracks[label] += 1
-        crossed = [
-            (line, each.direction, interval_at(chain, each.time_s, length_s)[0]) for each, line in passage.crossings
-        ]
-        self.crossings.update((line, direction, label, interval) for line, direction, interval in crossed)
-        self.movements.update((a[0], b[0], label, a[2]) for a, b in pairwise(crossed) if a[0] != b[0])
-        for zone, start_s, stop_s in passage.visits:
-            began = (zone, label, interval_at(chain, start_s, length_s)[0])
-            self.visits[began] += 1
-            self.dwell_s[began] += stop_s - start_s
-            for interval, seconds in split(chain, start_s, stop_s, length_s):
-                self.presence_s[zone, label, interval] += seconds
-
-    @classmethod
-    def merge(cls, parts: Iterable["Totals"]) -> list["Totals"]:
-        """One for each camera, in order."""
-        merged: dict[str, Totals] = {}
-        for part in parts:
-            whole = merged.setdefault(part.camera, cls(part.camera))
-            whole.frames += part.frames
-            for name in ("tracks", "coverage_s", "crossings", "movements", "visits", "dwell_s", "presence_s"):
-                for key, amount in getattr(part, name).items():
-                    getattr(whole, name)[key] += amount
-        return [merged[camera] for camera in sorted(merged)]

@@ -1,1 +1,1 @@
-"""Scoring detections against labels, in parts that merge to the same result at any sharding."""
+"""Feeding `models.evaluation`: from an output, from labelled pictures, or from predictions made elsewhere."""

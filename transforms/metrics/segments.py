@@ -1,60 +1,69 @@
-"""A run's labels: pairing them with videos, and scoring committed segments against them."""
+"""A run's labels: pairing them with videos, and scoring a window's frames against them."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
+from streetgrid.models.evaluation.results import MatchResult, match_frames
 from streetgrid.schemas.boxes import FrameDetections
+from streetgrid.schemas.cameras import is_masked
+from streetgrid.schemas.observations import Frames
 from streetgrid.schemas.records import Problem, Video
-from streetgrid.transforms.cameras.file import is_masked
-from streetgrid.transforms.job import Job
-from streetgrid.transforms.labels.frames import pair_with_videos, read_video_labels
-from streetgrid.transforms.labels.sets import LabelError, LabelSet, left_out_note
-from streetgrid.transforms.metrics.tally import Tally, tally
-from streetgrid.transforms.output.ledger import Ledger, SegmentId
-from streetgrid.transforms.output.tables import read_candidates
-from streetgrid.transforms.pictures import beyond_the_end
-from streetgrid.transforms.plan import labelled_frames
+from streetgrid.transforms.datasets.frames import pair_with_videos, read_video_labels
+from streetgrid.transforms.datasets.pictures import beyond_the_end
+from streetgrid.transforms.datasets.recognise import LabelSource
+from streetgrid.transforms.datasets.sets import LabelError, LabelOptions, LabelSet, left_out_note
+from streetgrid.transforms.windows.reading import PlacedFrames, rows_by_number
 
 
-def with_labels(job: Job, location: str) -> tuple[Job, list[Problem]]:
-    """The job with its labels. Reads them all, so that a broken file stops a run before its hours of work."""
-    videos = {file.name for file in job.archive.videos(job.output)} | {v.name for v in Ledger(job.output).videos()}
-    sources, unused = pair_with_videos(location, sorted(videos), job.label_options)
-    notes = left_out_note(read_video_labels(source, job.label_options) for source in sources.values())
-    return replace(job, labels=sources), [Problem(None, "labels", message) for message in (*unused, *notes)]
+@dataclass(frozen=True)
+class VideoLabels:
+    """Where the labels of an archive's videos are."""
+
+    sources: Mapping[str, LabelSource]  # by video
+    options: LabelOptions
+    problems: tuple[Problem, ...] = ()
+
+    @classmethod
+    def find(cls, location: str, videos: Sequence[str], options: LabelOptions) -> "VideoLabels":
+        """Reads them all, so that a broken file stops a run before its hours of work."""
+        sources, unused = pair_with_videos(location, videos, options)
+        notes = left_out_note(read_video_labels(source, options) for source in sources.values())
+        return cls(sources, options, tuple(Problem(None, "labels", message) for message in (*unused, *notes)))
+
+    def read(self, video: str) -> LabelSet:
+        return read_video_labels(self.sources[video], self.options)
 
 
 def label_problems(video: Video, found: LabelSet) -> list[Problem]:
-    if not video.length:
-        return [Problem(video.name, "labels", f"{found.origin} is not scored, since its video has no frames")]
-    note = beyond_the_end(found, video.length)
+    if not video.frames:
+        return [Problem(video.name, "labels", f"{found.origin} is not scored, since its video has no rows")]
+    note = beyond_the_end(found, video.version.length)
     return [Problem(video.name, "labels", note)] if note else []
 
 
-def score_segment(job: Job, video: Video, segment: SegmentId, found: LabelSet) -> Iterator[Tally | Problem]:
-    if not (wanted := labelled_frames(found.labels, segment.start, segment.stop)):
-        return
-    ledger = Ledger(job.output)
-    commit = ledger.commit(segment)
-    if unscored := set(wanted).difference(commit.labelled):
+def frames_by_video(placed: PlacedFrames) -> Iterator[tuple[Video, Frames]]:
+    return ((placed.videos[number], placed.frames[rows]) for number, rows in rows_by_number(placed.video_of_frame))
+
+
+def match_video(video: Video, frames: Frames, found: LabelSet, min_score: float) -> Iterator[MatchResult | Problem]:
+    """Compares some of a video's frames with its labels. Those in a mask are ignored."""
+    is_wanted = found.labels.covers(frames.indices)
+    if len(unscored := frames.times_s[is_wanted & ~frames.labelled]):
         message = f"{len(unscored)} newly labelled frames are not scored, since the video can't be read again"
-        yield Problem(video.name, "labels", message, commit.start_s, commit.stop_s)
-    if not commit.labelled:
-        return
-    detections, sizes = read_candidates(ledger, video.camera, segment)
+        yield Problem(video.name, "labels", message, float(unscored[0]), float(unscored[-1]))
+    frames = frames[np.flatnonzero(is_wanted & frames.labelled)]
     # Labels are scaled to the picture, whose size may change.
-    for first, last in pairwise([0, *(np.flatnonzero(np.diff(sizes, axis=0).any(axis=1)) + 1), len(sizes)]):
-        frames = np.intersect1d(detections.analysed[first:last], commit.labelled)
-        if not len(frames):
-            continue
+    changes = np.flatnonzero(np.diff(frames.sizes, axis=0).any(axis=1)) + 1
+    for first, stop in pairwise([0, *changes, len(frames)] if len(frames) else []):
+        part = frames[np.arange(first, stop)]
         try:
-            labels = found.between(int(frames[0]), int(frames[-1]) + 1, tuple(sizes[first].tolist()))
+            labels = found.between(int(part.indices[0]), int(part.indices[-1]) + 1, tuple(part.sizes[0].tolist()))
         except LabelError as error:
             yield Problem(video.name, "labels", f"{error}, so they are not scored")
             continue
-        labels = replace(labels, ignore=labels.ignore | is_masked(labels.boxes, video.masks))
-        analysed = FrameDetections(frames, detections.frames, detections.found)
-        yield tally(video.camera, video.name, analysed, labels, job.settings.min_score)
+        labels = replace(labels, ignore=labels.ignore | is_masked(labels.boxes, video.camera, part.sizes[0]))
+        detections = FrameDetections(part.indices, part.indices[part.frame_of_box], part.found)
+        yield match_frames(video.camera.name, video.name, detections, labels, min_score)

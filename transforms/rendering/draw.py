@@ -6,12 +6,10 @@ import cv2
 import numpy as np
 
 from streetgrid.schemas.boxes import area
-from streetgrid.schemas.classes import CLASSES, COLOURS
-from streetgrid.transforms.cameras.file import Camera
+from streetgrid.schemas.cameras import Camera
 
 Colour = tuple[int, ...]
 WHITE, BLACK, YELLOW, CYAN = (255, 255, 255), (0, 0, 0), (255, 214, 0), (0, 229, 255)
-CLASS_COLOURS = [tuple(bytes.fromhex(COLOURS[name][1:])) for name in CLASSES]
 BLUR_MARGIN = 0.06  # of a box: its edges are not exact
 BLUR_CELLS = 5  # across a box's shorter side, so that a face or a number plate is about one
 FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -38,10 +36,12 @@ class Canvas:
                 coarse = cv2.resize(sharp[y1:y2, x1:x2], cells, interpolation=cv2.INTER_AREA)
                 self.pixels[y1:y2, x1:x2] = cv2.resize(coarse, (x2 - x1, y2 - y1))
 
-    def box(self, box: np.ndarray, class_index: int, text: str) -> None:
-        first, second = self._points(box)
-        cv2.rectangle(self.pixels, first, second, CLASS_COLOURS[class_index], self._stroke)
-        self._text(text, first, CLASS_COLOURS[class_index])
+    def box(self, box: np.ndarray, colour: str, text: str) -> None:
+        """`colour` is written as #RRGGBB."""
+        (first, second), ink = self._points(box), tuple(bytes.fromhex(colour[1:]))
+        cv2.rectangle(self.pixels, first, second, ink, self._stroke)
+        if 2 * (second[0] - first[0]) >= self._measure(text)[0]:  # or the labels of distant objects would hide the road
+            self._text(text, first, ink)
 
     def shapes(self, camera: Camera) -> None:
         for name, zone in camera.zones.items():
@@ -90,6 +90,4 @@ class Canvas:
 
 
 def describe_counts(line: str, direction: str, counts: Mapping[str, int]) -> str:
-    return f"{line}, {direction}: " + (
-        ", ".join(f"{counts[name]} {name}" for name in CLASSES if counts.get(name)) or "0"
-    )
+    return f"{line}, {direction}: " + (", ".join(f"{count} {name}" for name, count in counts.items() if count) or "0")

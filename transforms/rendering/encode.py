@@ -1,5 +1,6 @@
-"""Pictures to H.264 that a browser plays."""
+"""Pictures to a still, or to H.264 that a browser plays. Each file is marked as streetgrid's."""
 
+import io
 import itertools
 import shutil
 import tempfile
@@ -7,9 +8,36 @@ from collections.abc import Iterator
 
 import ffmpeg
 import numpy as np
+from PIL import Image, PngImagePlugin
 
 from streetgrid.schemas.errors import StreetgridError, UsageError
-from streetgrid.transforms import storage
+from streetgrid.transforms.plumbing import storage
+
+MARK = "Drawn by streetgrid render"
+MARK_WITHIN = 1024  # bytes of either end of the file
+
+
+def check_replaceable(url: str) -> None:
+    """Only an earlier render is replaced. Its mark tells it from footage, whatever link leads there."""
+    if (entry := storage.info(url)) is None:
+        return
+    ends = b""
+    if entry["type"] != "directory" and entry["size"]:
+        filesystem, path = storage.resolve(url)
+        with storage.blamed_on_storage("read", url), filesystem.open(path) as file:
+            ends = file.read(MARK_WITHIN)
+            file.seek(max(0, entry["size"] - MARK_WITHIN))
+            ends += file.read()
+    if MARK.encode() not in ends:
+        raise UsageError(f"{url} exists, and streetgrid render did not write it; choose another --output")
+
+
+def write_still(url: str, pixels: np.ndarray) -> None:
+    """As PNG or JPEG, by the name's extension."""
+    (text := PngImagePlugin.PngInfo()).add_text("Comment", MARK)
+    kind = "png" if url.lower().endswith(".png") else "jpeg"
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), kind, pnginfo=text, comment=MARK, quality=95)
+    storage.write(url, buffer)
 
 
 def require_ffmpeg() -> None:
@@ -41,5 +69,8 @@ def write_video(url: str, pictures: Iterator[tuple[float, np.ndarray]], rate: fl
             errors = encoder.communicate()[1]
         if encoder.returncode:
             raise StreetgridError(f"ffmpeg failed: {errors.decode(errors='replace').strip()}")
+        # As a `free` box, which players skip. A copy by FFmpeg drops it, and so is the user's own.
+        file.seek(0, io.SEEK_END)
+        file.write((8 + len(MARK)).to_bytes(4) + b"free" + MARK.encode())
         storage.write(url, file)
     return written

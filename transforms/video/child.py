@@ -3,6 +3,7 @@
 It imports no Beam, so that it starts in a fraction of a second.
 """
 
+import math
 import mmap
 import os
 import sys
@@ -10,14 +11,17 @@ import threading
 import time
 from multiprocessing.connection import Connection
 
+import cv2
+
 from streetgrid.schemas.errors import StreetgridError
-from streetgrid.schemas.fit import Fit
-from streetgrid.schemas.video import Span
-from streetgrid.transforms.video.decode import Frame, SpanDecoder
+from streetgrid.schemas.fit import Sizing
+from streetgrid.schemas.video import Pace, Segment
+from streetgrid.transforms.video.decode import Frame, SegmentDecoder
 from streetgrid.transforms.video.errors import Unreadable
-from streetgrid.transforms.video.probe import probe
+from streetgrid.transforms.video.probe import header, probe
 from streetgrid.transforms.video.supervisor import SLOT_BYTES, SLOTS, slot_view
 
+LOOKS = {"probe": probe, "header": header}
 NICENESS = 6  # a decoder that interrupts the detector slows both; much more, and other programs could starve it
 
 
@@ -30,35 +34,42 @@ class Server:
         while True:
             request, *arguments = self._connection.recv()
             try:
-                result = probe(arguments[0], self._heartbeat) if request == "probe" else self._decode(*arguments)
+                result = (
+                    self._decode(*arguments) if request == "decode" else LOOKS[request](arguments[0], self._heartbeat)
+                )
                 self._connection.send(("done", result))
             except StreetgridError as error:
                 self._connection.send(("failed", error))
             except Exception as error:  # a damaged file can upset FFmpeg's bindings in many ways
                 self._connection.send(("failed", Unreadable(f"decoding failed: {error}")))
 
-    def _decode(self, span: Span, fit: Fit, batch_size: int, slots: int, gpu: int | None) -> object:
+    def _decode(
+        self, segment: Segment, fit: Sizing, batch_size: int, slots: int, gpu: int | None, pace: Pace | None
+    ) -> object:
         started = time.process_time()
-        decoder = SpanDecoder(span, fit, self._heartbeat, gpu)
+        decoder = SegmentDecoder(segment, fit, self._heartbeat, gpu, pace)
         batch: list[Frame] = []
-        sent = 0
+        shape, seen, sent = (0, 0, 3), 0, 0
 
         def send() -> None:
-            nonlocal sent
-            indices, times = [frame.frame_index for frame in batch], [frame.time_s for frame in batch]
-            shape = (len(batch), *batch[0].pixels.shape)
-            self._connection.send(("batch", (sent % slots, shape, indices, times, batch[0].size)))
+            nonlocal seen, sent
+            indices, times_s, sizes, pixels, views = map(list, zip(*batch, strict=True))
+            facts = (indices, times_s, sizes[0], [each is not None for each in pixels], views)
+            self._connection.send(("batch", (sent % slots, (seen, *shape), *facts)))
             batch.clear()
-            sent += 1
+            seen, sent = 0, sent + 1
             if sent >= slots:
                 self._connection.recv()  # the worker has finished with the next slot
 
         for frame in decoder:
-            if batch and (frame.size, frame.pixels.shape) != (batch[0].size, batch[0].pixels.shape):
+            is_reshaped = seen and frame.pixels is not None and frame.pixels.shape != shape
+            if batch and (frame.size != batch[0].size or is_reshaped):
                 send()
-            slot_view(self._memory, sent % slots, (len(batch) + 1, *frame.pixels.shape))[-1] = frame.pixels
+            if frame.pixels is not None:
+                shape, seen = frame.pixels.shape, seen + 1
+                slot_view(self._memory, sent % slots, (seen, *shape))[-1] = frame.pixels
             batch.append(frame)
-            if len(batch) == batch_size or (len(batch) + 1) * frame.pixels.nbytes > SLOT_BYTES:
+            if seen == batch_size or (seen + 1) * math.prod(shape) > SLOT_BYTES:
                 send()
         if batch:
             send()
@@ -80,5 +91,6 @@ def _exit_with_parent() -> None:
 
 if __name__ == "__main__":
     os.nice(NICENESS)
+    cv2.setNumThreads(0)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     Server(Connection(int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), SLOTS * SLOT_BYTES)).serve()

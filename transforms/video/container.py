@@ -12,11 +12,12 @@ from av.container import InputContainer
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
-from streetgrid.transforms import storage
+from streetgrid.schemas.video import MAX_PIXELS, PAST_THE_LIMIT
+from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.video.errors import Unreadable
 
-MAX_PIXELS = 8192 * 8192
 BLOCK_BYTES = 4 << 20  # of a remote file, per request
+DEFAULT_STREAM_PIXELS = 5_000_000  # what FFmpeg counts in favour of a stream that is marked as the default
 MAX_FAILED_READS = 8  # in a row
 _PLAYLISTS = (b"#EXTM3U", b"ffconcat", b"<MPD", b"v=0")
 
@@ -57,14 +58,13 @@ def open_video(
     source = _Source(file, url, heartbeat)
     try:
         with file, _open_container(source, gpu) as container:
-            streams = [s for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
-            if not streams:
+            if not (streams := video_streams(container)):
                 raise Unreadable("the file has no video stream")
             stream = streams[0]
             if stream.codec_context is None:
                 raise Unreadable("FFmpeg has no decoder for this file's codec")
             if (stream.width or 0) * (stream.height or 0) > MAX_PIXELS:
-                raise Unreadable(f"{stream.width}x{stream.height} is past the limit of {MAX_PIXELS >> 20} megapixels")
+                raise Unreadable(f"{stream.width}x{stream.height} is {PAST_THE_LIMIT}")
             # Segments already run side by side, and one thread conceals damage the same way every time.
             stream.codec_context.thread_count = 1
             stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
@@ -72,6 +72,17 @@ def open_video(
     finally:
         if source.fault:
             raise storage.StorageError.of("read", url, source.fault)
+
+
+def video_streams(container: InputContainer) -> list[VideoStream]:
+    """All but cover pictures. The first is the one that the `ffmpeg` program would take."""
+
+    def merit(stream: VideoStream) -> int:
+        pixels = (stream.width or 0) * (stream.height or 0) if stream.codec_context else 0
+        return pixels + DEFAULT_STREAM_PIXELS * bool(pixels and stream.disposition & stream.disposition.default)
+
+    streams = [each for each in container.streams.video if not each.disposition & each.disposition.attached_pic]
+    return sorted(streams, key=merit, reverse=True)
 
 
 def read_packets(

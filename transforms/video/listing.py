@@ -2,16 +2,17 @@
 
 import glob
 import posixpath
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
-
-from fsspec.utils import glob_translate
 
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.records import VideoFile
-from streetgrid.transforms import storage
+from streetgrid.transforms.cameras.layouts import is_timed
+from streetgrid.transforms.cameras.naming import compile_glob
+from streetgrid.transforms.cameras.patterns import time_by_pattern
+from streetgrid.transforms.plumbing import storage
 
 VIDEO_EXTENSIONS = tuple(
     f".{extension}"
@@ -20,6 +21,7 @@ VIDEO_EXTENSIONS = tuple(
         mod mov mp4 mpeg mpg mts mxf nut obu ogv ps qt rm rmvb tod trp ts vob webm wmv wtv y4m
     """.split()  # noqa: SIM905
 )
+SNAPSHOT_EXTENSIONS = (".jpg", ".jpeg")
 _SYSTEM_FOLDERS = (
     "_streetgrid",
     "@eaDir",
@@ -38,31 +40,36 @@ class Archive:
     root: str
     file: str | None = None  # this one, whatever its extension
     pattern: str | None = None
+    time_patterns: tuple[str, ...] = ()  # the user's own, by which a JPEG may have a time too
 
     @classmethod
-    def of(cls, location: str) -> "Archive":
+    def of(cls, location: str, time_patterns: tuple[str, ...] = ()) -> "Archive":
         """A name that exists is taken literally, so that `cam[1]` is not mistaken for a glob."""
         location = storage.canonical(location)
         if entry := storage.info(location):
-            return cls(location) if entry["type"] == "directory" else cls(*posixpath.split(location))
+            root, file = (location, None) if entry["type"] == "directory" else posixpath.split(location)
+            return cls(root, file, None, time_patterns)
         root = posixpath.dirname(location)
         while glob.has_magic(root) and not storage.is_folder(root):
             root = posixpath.dirname(root)
         pattern = location.removeprefix(root).lstrip("/")
         if not glob.has_magic(pattern):
             raise UsageError(f"the input {location} does not exist")
-        return cls(root, pattern=pattern)
+        try:
+            compile_glob(pattern)
+        except ValueError as error:
+            raise UsageError(str(error)) from error
+        return cls(root, None, pattern, time_patterns)
 
     def files(self, output: str | None = None) -> Iterator[VideoFile | None]:
-        """Each video, and None for each file or folder that is passed over."""
+        """Each video, and None for each file or folder that is passed over.
+
+        A JPEG with a time in its name is a video of one frame, unless it lies beside or above a video, or has its name.
+        """
         if self.file:
             yield self._describe(self.file, storage.info(f"{self.root}/{self.file}") or {})
             return
-        try:
-            # A glob that matches a folder means all that is in it.
-            selected = re.compile(f"{glob_translate(self.pattern or '**')}|{glob_translate(f'{self.pattern}/**')}")
-        except ValueError as error:
-            raise UsageError(f"the glob {self.pattern} is not valid: {error}") from error
+        selected = compile_glob(self.pattern or "**")
         skipped: list[str] = []
 
         def skip(folder: str) -> bool:
@@ -71,11 +78,25 @@ class Archive:
                 skipped.append(folder)
             return skipped[-1:] == [folder]
 
+        stills: list[VideoFile] = []
+        folders_with_video, video_stems = set[PurePosixPath](), set[str]()
         for name, entry in storage.walk(self.root, skip):
-            if selected.match(name):
-                is_video = name.lower().endswith(VIDEO_EXTENSIONS) and not posixpath.basename(name).startswith(".")
-                is_pipe = entry["type"] == "other" and not entry.get("islink")
-                yield self._describe(name, entry) if is_video and not is_pipe else None
+            path, is_pipe = PurePosixPath(name), entry["type"] == "other" and not entry.get("islink")
+            suffix = "" if is_pipe or path.name.startswith(".") else path.suffix.lower()
+            if not selected.match(name):
+                continue
+            if suffix in SNAPSHOT_EXTENSIONS:
+                stills.append(self._describe(name, entry))
+            elif suffix in VIDEO_EXTENSIONS:
+                folders_with_video.update(path.parents)
+                video_stems.add(path.stem)
+                yield self._describe(name, entry)
+            else:
+                yield None
+        for still in stills:
+            path = PurePosixPath(still.name)
+            is_apart = path.parent not in folders_with_video and path.stem not in video_stems
+            yield still if is_apart and self._has_time(still.url) else None
         yield from (None for _ in skipped)
 
     def videos(self, output: str | None = None) -> Iterator[VideoFile]:
@@ -89,9 +110,12 @@ class Archive:
         if not found:
             location = f"{self.root}/{self.pattern}" if self.pattern else self.root
             raise UsageError(
-                f"no video found in {location} ({passed_over} other files); looked for .mp4, .mkv, .avi and the like"
+                f"no video found in {location} ({passed_over} other files); "
+                "looked for .mp4, .mkv, .avi and the like, and for JPEGs with a time in their names"
             )
 
+    def _has_time(self, url: str) -> bool:
+        return is_timed(url) or any(time_by_pattern(url, pattern) for pattern in self.time_patterns)
+
     def _describe(self, name: str, entry: dict[str, Any]) -> VideoFile:
-        text = name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
-        return VideoFile(text, f"{self.root}/{name}", entry.get("size", 0), storage.stamp(entry))
+        return VideoFile(storage.as_text(name), f"{self.root}/{name}", entry.get("size", 0), storage.stamp(entry))

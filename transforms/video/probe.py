@@ -1,6 +1,7 @@
 """Indexes a video by reading all its packets, since headers lie about frame counts. Decodes only a few."""
 
 import math
+import re
 from array import array
 from collections.abc import Callable
 from fractions import Fraction
@@ -12,8 +13,9 @@ from av.container import InputContainer
 from av.video.frame import PictureType, VideoFrame
 from av.video.stream import VideoStream
 
-from streetgrid.schemas.video import Probe, Timing
-from streetgrid.transforms.video.container import decode_or_skip, open_video, read_packets
+from streetgrid.schemas.video import PAST_THE_LIMIT, Probe, Timing
+from streetgrid.transforms.video.container import decode_or_skip, open_video, read_packets, video_streams
+from streetgrid.transforms.video.content import ContentDigest
 from streetgrid.transforms.video.errors import Unreadable
 from streetgrid.transforms.video.scale import upright_size
 
@@ -26,7 +28,28 @@ DEFAULT_RATE = 25  # FFmpeg's own, for a stream that states none
 def probe(url: str, heartbeat: Callable[[], None] = lambda: None) -> Probe:
     av.logging.set_level(av.logging.ERROR)
     av.logging.set_skip_repeated(False)
-    with av.logging.Capture() as log, open_video(url, heartbeat) as (container, stream):
+    with av.logging.Capture() as log:
+        try:
+            return _probe(url, heartbeat, log)
+        except Unreadable as error:  # a decoder that turns a picture down for its size says so only in the log
+            messages = " ".join(message for *_, message in log)
+            if found := re.search(r"size ([1-9]\d*x[1-9]\d*) (?:exceeds|is invalid)", messages):
+                raise Unreadable(f"{found[1]} is {PAST_THE_LIMIT}") from error
+            raise
+
+
+def header(url: str, heartbeat: Callable[[], None]) -> tuple[str | None, float]:
+    """The container's creation time and the video's length in seconds, without reading it all."""
+    with open_video(url, heartbeat) as (container, stream):
+        if stream.duration and stream.time_base:
+            return container.metadata.get("creation_time"), float(stream.duration * stream.time_base)
+        if container.duration:
+            return container.metadata.get("creation_time"), container.duration / av.time_base
+    raise Unreadable("the file does not state its length")
+
+
+def _probe(url: str, heartbeat: Callable[[], None], log: list[tuple[int, str, str]]) -> Probe:
+    with open_video(url, heartbeat) as (container, stream):
         scan = _Scan(container, stream)
         if scan.first_frame is None:
             raise Unreadable("no frame of the video stream can be decoded")
@@ -39,27 +62,37 @@ def probe(url: str, heartbeat: Callable[[], None] = lambda: None) -> Probe:
         raw = bool(av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps)
         rate = (raw and stream.codec_context.framerate) or stream.guessed_rate or stream.average_rate or DEFAULT_RATE
         period_s = float(1 / rate)
+        is_pictures = container.format.name.endswith(("_pipe", "jpeg"))  # one after another, with no clock at all
+        has_rate = len(pts) == 1 or not (is_pictures or (raw and not stream.codec_context.framerate))
+        others = [(each, each.codec_context) for each in video_streams(container)[1:]]
         if not guessed and not raw and _is_one_clock(pts, dts, time_base):
-            ticks = np.sort(pts)
-            period_s = float(np.median(np.diff(ticks)) * time_base) if len(ticks) > 1 else period_s
-            timing = Timing("indexed", time_base, period_s, int(ticks[0]), scan.keyframes_stand_alone)
+            frame_pts = np.sort(pts)
+            period_s = float(np.median(np.diff(frame_pts)) * time_base) if len(frame_pts) > 1 else period_s
+            timing = Timing("indexed", time_base, period_s, int(frame_pts[0]), scan.keyframes_stand_alone)
             # A program stream stamps only some frames, and after a seek FFmpeg infers the rest differently.
             seekable = scan.keyframes_stand_alone and container.format.name != "mpeg"
-            entries = np.searchsorted(ticks, list(scan.keyframes) if seekable else [])
+            keyframes = np.searchsorted(frame_pts, list(scan.keyframes) if seekable else [])
         else:
-            ticks = np.round(np.arange(len(pts)) * period_s / float(time_base)).astype(np.int64)
-            timing, entries = Timing("dts" if guessed else "pts", time_base, period_s, 0, False), np.zeros(1, np.int64)
-        entries = np.union1d([0], entries[entries < len(ticks)])
+            frame_pts = np.round(np.arange(len(pts)) * period_s / float(time_base)).astype(np.int64)
+            timing, keyframes = (
+                Timing("dts" if guessed else "pts", time_base, period_s, 0, False),
+                np.zeros(1, np.int64),
+            )
+        keyframes = np.union1d([0], keyframes[keyframes < len(frame_pts)])
         created = container.metadata.get("creation_time")
         return Probe(
             stream.codec.canonical_name,
             *upright_size(scan.first_frame),
             timing,
-            ticks,
-            entries,
+            frame_pts,
+            keyframes,
             scan.keyframes,
             created,
             damage,
+            scan.digest.whole(len(pts), upright_size(scan.first_frame)),
+            tuple(scan.digest.marks),
+            has_rate,
+            tuple(f"stream {each.index}" + (f" ({c.width}x{c.height})" if c else "") for each, c in others),
         )
 
 
@@ -70,6 +103,7 @@ class _Scan:
         self.pts, self.dts = array("q"), array("q")
         self.keyframes: dict[int, int] = {}  # bytes by timestamp
         self.packets = 0
+        self.digest = ContentDigest(stream.codec.canonical_name, stream.codec_context.extradata)
         self.interrupted = False
         self.first_frame: VideoFrame | None = None
         self.keyframes_stand_alone = True
@@ -91,6 +125,7 @@ class _Scan:
     def _take(self, packet: av.Packet) -> None:
         self.packets, self._position = self.packets + 1, packet.pos or 0
         self.interrupted |= packet.is_corrupt
+        self.digest.add(bytes(packet))
         if not packet.is_discard:  # an edit list hides these
             self.pts.append(MISSING if packet.pts is None else packet.pts)
             self.dts.append(MISSING if packet.dts is None else packet.dts)

@@ -6,29 +6,31 @@ import numpy as np
 from av.video.frame import VideoFrame
 from av.video.reformatter import VideoReformatter
 
-from streetgrid.schemas.fit import Fit
+from streetgrid.schemas.fit import Sizing
 
-_USUAL_FORMATS = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "nv12")
+_USUAL_FORMATS = ("yuv420p", "yuvj420p", "yuv422p", "yuvj422p")
 
 
-def _quarter_turns(frame: VideoFrame) -> int:
+def quarter_turns(frame: VideoFrame) -> int:
     return round(frame.rotation / 90) % 4
 
 
 def upright_size(frame: VideoFrame) -> tuple[int, int]:
-    return (frame.height, frame.width) if _quarter_turns(frame) % 2 else (frame.width, frame.height)
+    return (frame.height, frame.width) if quarter_turns(frame) % 2 else (frame.width, frame.height)
 
 
 class Scaler:
     """Scales first, and converts colour and turns afterwards, on a ninth of a 1080p frame's pixels."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Sizing) -> None:
         self._fit = fit
-        self._scaler, self._converter = VideoReformatter(), VideoReformatter()
+        self._unpacker, self._scaler, self._converter = VideoReformatter(), VideoReformatter(), VideoReformatter()
 
     def __call__(self, frame: VideoFrame, pixel_aspect: Fraction) -> np.ndarray:
         """Upright RGB, with square pixels."""
-        turns = _quarter_turns(frame)
+        turns = quarter_turns(frame)
+        if frame.format.name == "nv12":  # from NVDEC. It would scale to other pixels than the CPU's planes do
+            frame = self._unpacker.reformat(frame, format="yuv420p", threads=1)
         shown_width = frame.width * float(pixel_aspect)
         if turns % 2:
             height, width = self._fit.size(frame.height, shown_width)

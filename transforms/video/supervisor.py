@@ -15,8 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from streetgrid.schemas.fit import Fit
-from streetgrid.schemas.video import Damage, FrameBatch, Probe, Span
+from streetgrid.schemas.errors import StreetgridError
+from streetgrid.schemas.fit import Sizing
+from streetgrid.schemas.video import Damage, FrameBatch, Pace, Probe, Segment
+from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.video.errors import DecoderDied
 
 SLOTS = 2  # the decoder fills one while the worker reads the other
@@ -33,7 +35,7 @@ class Decoder:
     """One child process. Its methods raise `Unreadable`, `StorageError` or `DecoderDied`."""
 
     def __init__(self) -> None:
-        self.damage: Damage | None = None  # of the last span
+        self.damage: Damage | None = None  # of the last segment
         self.cpu_s = 0.0
         self._connection, theirs = Pipe()
         # The memory has no name, so nothing is left behind by a kill.
@@ -41,7 +43,11 @@ class Decoder:
             theirs,
             open(os.memfd_create("frames"), "r+b") if sys.platform == "linux" else tempfile.TemporaryFile() as file,
         ):
-            file.truncate(SLOTS * SLOT_BYTES)
+            try:
+                file.truncate(SLOTS * SLOT_BYTES)
+            except OSError as error:  # a limit on the size of files applies to it too
+                wanted = f"{SLOTS * SLOT_BYTES >> 20} MB of shared memory for a decoder"
+                raise StreetgridError(f"cannot reserve {wanted}: {error.strerror}; see ulimit -f") from error
             self._memory = mmap.mmap(file.fileno(), SLOTS * SLOT_BYTES)
             handles = (theirs.fileno(), file.fileno())
             self.process = subprocess.Popen(
@@ -58,15 +64,25 @@ class Decoder:
         self._send(("probe", url))
         return self._receive()[1]
 
+    def header(self, url: str) -> tuple[str | None, float]:
+        self._send(("header", url))
+        return self._receive()[1]
+
     def batches(
-        self, span: Span, fit: Fit, batch_size: int, read_ahead: bool = True, gpu: int | None = None
+        self,
+        segment: Segment,
+        fit: Sizing,
+        batch_size: int,
+        read_ahead: bool = True,
+        pace: Pace | None = None,
+        gpu: int | None = None,
     ) -> Iterator[FrameBatch]:
         """A batch's pixels are overwritten once the next is asked for."""
         self.damage, self.cpu_s = None, 0.0
-        self._send(("decode", span, fit, batch_size, SLOTS if read_ahead else 1, gpu))
+        self._send(("decode", segment, fit, batch_size, SLOTS if read_ahead else 1, gpu, pace))
         while (message := self._receive())[0] == "batch":
-            slot, shape, indices, times_s, size = message[1]
-            yield FrameBatch(indices, times_s, size, slot_view(self._memory, slot, shape))
+            slot, shape, indices, times_s, size, *verdicts = message[1]
+            yield FrameBatch(indices, times_s, size, slot_view(self._memory, slot, shape), *verdicts)
             self._send("free")
         self.damage, self.cpu_s = message[1]
 
@@ -115,6 +131,14 @@ def borrow_decoder() -> Iterator[Decoder]:
 def supervised_probe(url: str) -> Probe:
     with borrow_decoder() as decoder:
         return decoder.probe(url)
+
+
+def header_if_there(root: str, name: str) -> tuple[str | None, float] | None:
+    """A video's creation time and its length in seconds, or None if there is no such file."""
+    if not storage.info(url := f"{root}/{name}"):
+        return None
+    with borrow_decoder() as decoder:
+        return decoder.header(url)
 
 
 def start_decoders(count: int) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from streetgrid.models.networks.street import Street
 from streetgrid.models.networks.tracing import blank_frame, watching
-from streetgrid.models.training.pruning.imitation import spread_of_errors
+from streetgrid.models.training.pruning.distillation import spread_of_errors
 
 DEPTHWISE_COST = 3  # of a multiplication there, which waits on memory, against one in a dense layer
 CELLS_DRAWN = 8192  # from each batch
@@ -20,7 +20,7 @@ class Statistics(NamedTuple):
 
     mean: Tensor  # of the patches
     products: Tensor  # the mean of their outer products
-    sensitivity: Tensor  # (outputs, outputs): the curvature of the imitation loss
+    sensitivity: Tensor  # (outputs, outputs): the curvature of the distillation loss
 
 
 def observe(network: Street, convs: Sequence[nn.Conv2d], batches: Iterable[Tensor]) -> dict[nn.Conv2d, Statistics]:

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from streetgrid.models.networks.street import Street
+from streetgrid.models.training.pruning.groups import ChannelGroup, find_channel_groups
 from streetgrid.models.training.pruning.measuring import Statistics, measure_costs, observe
-from streetgrid.models.training.pruning.passages import Passage, find_passages
 
 BLOCK = 16  # widths stay multiples of this, which the runtime's kernels need
 DAMPING = 1e-4  # of the mean variance; it bounds what a nearly silent channel is asked to take over
 
 
 class Cut(NamedTuple):
-    """One way to narrow a passage."""
+    """One way to narrow a group."""
 
     harm: float
     kept: Tensor
@@ -25,36 +25,36 @@ class Cut(NamedTuple):
 
 def prune(network: Street, batches: Iterable[Tensor], share: float) -> float:
     """Drops channels until about `share` of the arithmetic is gone, and returns the share that is."""
-    passages = find_passages(network.eval())
-    seen, costs = observe(network, [each.mixer for each in passages], batches), measure_costs(network)
-    narrower = {each: cuts(each.mixer.weight.detach(), seen[each.mixer]) for each in passages}
-    chosen = {each: next(narrower[each]) for each in passages}
-    offers = {each: cut for each in passages if (cut := next(narrower[each], None))}
+    groups = find_channel_groups(network.eval())
+    seen, costs = observe(network, [each.consumer for each in groups], batches), measure_costs(network)
+    narrower = {each: cuts(each.consumer.weight.detach(), seen[each.consumer]) for each in groups}
+    chosen = {each: next(narrower[each]) for each in groups}
+    offers = {each: cut for each in groups if (cut := next(narrower[each], None))}
 
-    def share_left(choice: Mapping[Passage, Cut]) -> float:
+    def share_left(choice: Mapping[ChannelGroup, Cut]) -> float:
         left = dict(costs)
-        for passage, cut in choice.items():
-            for layer in left.keys() & {*passage.makers, passage.mixer}:
-                left[layer] *= len(cut.kept) / passage.mixer.in_channels
+        for group, cut in choice.items():
+            for layer in left.keys() & {*group.producers, group.consumer}:
+                left[layer] *= len(cut.kept) / group.consumer.in_channels
         return sum(left.values()) / sum(costs.values())
 
-    def harm_per_saving(passage: Passage) -> float:
-        saving = share_left(chosen) - share_left(chosen | {passage: offers[passage]})
-        return (offers[passage].harm - chosen[passage].harm) / saving
+    def harm_per_saving(group: ChannelGroup) -> float:
+        saving = share_left(chosen) - share_left(chosen | {group: offers[group]})
+        return (offers[group].harm - chosen[group].harm) / saving
 
     while (dropped := 1 - share_left(chosen)) < share and offers:
         cheapest = min(offers, key=harm_per_saving)
         chosen[cheapest] = offers.pop(cheapest)
         if cut := next(narrower[cheapest], None):
             offers[cheapest] = cut
-    # In order: a mixer's new kernel has all of its outputs, which the next passage may then narrow.
-    for passage, cut in chosen.items():
-        passage.narrow(cut.kept, cut.kernel, cut.shift)
+    # In order: a consumer's new kernel has all of its outputs, which the next group may then narrow.
+    for group, cut in chosen.items():
+        group.narrow(cut.kept, cut.kernel, cut.shift)
     return dropped
 
 
 def cuts(kernel: Tensor, seen: Statistics) -> Iterator[Cut]:
-    """The mixer at each width, from the whole down to one block, dropping the least missed channel each time."""
+    """The consumer at each width, from the whole down to one block, dropping the least missed channel each time."""
     outputs, channels, *window = kernel.shape
     mean, covariance = seen.mean, seen.products - torch.outer(seen.mean, seen.mean)
     inverse = torch.linalg.inv(covariance + (DAMPING * covariance.diag().mean() + 1e-12) * torch.eye(len(mean)))

@@ -11,7 +11,7 @@ import pytest
 from streetgrid.pipeline.runners.flink.cluster import ask, start_cluster, start_pool
 from streetgrid.pipeline.runners.flink.jars import fetch_jars
 from streetgrid.pipeline.runners.flink.services import HOST, Services, free_port
-from support.commands import all_rows, report, rows, spawn, streetgrid, wait_until
+from support.commands import all_rows, observed, report, rows, spawn, streetgrid, wait_until
 from support.footage import write_labels, write_video
 from support.object_store import download, upload
 
@@ -34,7 +34,7 @@ class Cluster:
     def detecting(self):
         """Each parallel task of the step that detects."""
         job = self.last_job()
-        (vertex,) = (each for each in job["vertices"] if "DetectSegments" in each["name"])
+        (vertex,) = (each for each in job["vertices"] if "DetectObjects" in each["name"])
         return ask(self.master, f"jobs/{job['jid']}/vertices/{vertex['id']}")["subtasks"]
 
 
@@ -95,6 +95,7 @@ def test_counts_equal_a_local_runs(cluster, run, videos, out, tmp_path):
     (cameras := tmp_path / "cameras.toml").write_text("[camera.north]\nlines.middle = [[80, 0], [80, 96]]")
     assert run("--min-score", 0.05) == streetgrid("count", out, "--cameras", cameras) == 0
     local = rows(out, "counts"), rows(out, "tracks")
+    assert run("--min-score", 0.05, "--overwrite") == 0  # so that the cluster has it all to do
     assert streetgrid("count", out, "--cameras", cameras, *cluster.flags) == 0
     assert (rows(out, "counts"), rows(out, "tracks")) == local
     assert rows(out, "counts", "sum(count)::int", "") == [(4,)]
@@ -102,22 +103,23 @@ def test_counts_equal_a_local_runs(cluster, run, videos, out, tmp_path):
 
 def test_a_workers_error_reaches_the_user(cluster, run, videos, out, capsys):
     write_video(videos / "a.mp4", 5)
-    (out / "_streetgrid/videos/broken.json").parent.mkdir(parents=True)
-    (out / "_streetgrid/videos/broken.json").write_text("{")
+    assert run() == 0
+    (catalog,) = out.glob("_streetgrid/*/catalog.json")
+    catalog.write_text("{")
     assert run(*cluster.flags) == 1
-    assert f"streetgrid: the job failed: {out}/_streetgrid/videos/broken.json is damaged" in capsys.readouterr().err
+    assert f"streetgrid: the job failed: {catalog} is damaged" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("victim", ["Python worker", "submitter", "TaskManager"])  # the last leaves half a cluster
 def test_a_kill_mid_job_loses_and_doubles_nothing(cluster, victim, run, model, videos, out, tmp_path):
-    options, commits = write_archive(videos, 2000), out / "_streetgrid/commits"
+    options = write_archive(videos, 2000)
     with spawn("run", videos, "--output", out, "--model", model, *options, *cluster.flags, "--workers", 2) as command:
-        wait_until(lambda: any(commits.glob("*.json")) or command.poll() is not None, 300)
+        wait_until(lambda: observed(out) or command.poll() is not None, 300)
         began = psutil.Process(command.pid).create_time()  # an earlier job's workers may linger
         workers = [each for each in cluster.python_workers() if each.create_time() > began and each.children()]
         for worker in workers:
             worker.suspend()  # so that the job is surely unfinished when the kill lands
-        assert 0 < len(list(commits.glob("*.json"))) < 20
+        assert 0 < observed(out) < 20
         if victim == "TaskManager":
             names = [name for name in cluster.services.processes if name.startswith(victim)]
             managers = [psutil.Process(cluster.services.processes[name].pid) for name in names]

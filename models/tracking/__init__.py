@@ -1,0 +1,1 @@
+"""From the boxes of consecutive frames to tracks."""

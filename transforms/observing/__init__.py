@@ -1,0 +1,1 @@
+"""The first stage: from a file to the observations of its segments."""

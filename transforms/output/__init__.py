@@ -1,1 +1,0 @@
-"""The output folder: its tables, and the records that make a run resumable."""

@@ -1,0 +1,1 @@
+"""What every step needs and none is about: files by URL, progress, and CSV."""

@@ -1,0 +1,101 @@
+"""What a run into an output still has to do."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from streetgrid.schemas.labels import Labels
+from streetgrid.schemas.observations import read_frames
+from streetgrid.schemas.records import SegmentRecord, Version, VideoFile, uncovered
+from streetgrid.transforms.observing.planning import VideoTask, labelled_frames
+from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.store.catalog import Catalog, Listing
+from streetgrid.transforms.store.migration import is_from_format_1
+from streetgrid.transforms.store.output import Output
+
+
+def list_new_videos(output: Output, listed: Sequence[VideoFile | None], labelled: Collection[str]) -> list[VideoTask]:
+    """Records which videos have left the archive, and returns a task for each that is new, changed or unfinished.
+
+    Args:
+        listed: the archive's videos, and None for each other file.
+        labelled: the names of the videos that have labels, whose tasks are to check for newly labelled frames.
+    """
+    assert output.archive
+    files, root = {file.name: file for file in listed if file}, output.archive.root
+    catalog, spent = output.read_catalog()
+    unlisted = {f"{root}/{name}": name for name in catalog.entries if name not in files}
+    is_partial = output.archive.file or output.archive.pattern  # so an unlisted file may be there all the same
+    there = storage.each_of(storage.info, list(unlisted)) if is_partial else [None] * len(unlisted)
+    absent = tuple(name for name, entry in zip(unlisted.values(), there, strict=True) if not entry)
+    output.record_listing(catalog, spent, Listing(absent, len(listed) - len(files)))
+
+    gone, stored = set(absent), set(storage.names(output.observations))
+    known = {name: _known_version(catalog, file, stored) for name, file in files.items()}
+    old = (entry.latest for entry in catalog.entries.values() if is_from_format_1(entry.latest))
+    unprobed = {(None if each.name in gone else each.name, each.fingerprint): each for each in old}
+    doubtful = [name for name, version in known.items() if not version or not version.states_rate or name in labelled]
+    names = [*files, *unlisted.values()] if doubtful else []  # a camera's name may depend on any of the others
+    cameras, tasks = catalog.camera_names(names, root, output.cameras), []
+    for name in doubtful:
+        version, file = known[name], files[name]
+        if version and not version.states_rate and version.given_rate != output.cameras.named(cameras[name]).rate:
+            version = None
+        if not version or name in labelled:
+            twin = unprobed.get((name, file.fingerprint)) or unprobed.get((None, file.fingerprint))
+            tasks.append(VideoTask(file, root, cameras[name], known=version or twin))
+    return tasks
+
+
+def _known_version(catalog: Catalog, file: VideoFile, stored: set[str]) -> Version | None:
+    """The catalog's, if the file is as it was then, and all of it has been observed."""
+    version = catalog.entries[file.name].latest if file.name in catalog.entries else None
+    if not version or version.fingerprint != file.fingerprint or is_from_format_1(version):
+        return None
+    is_there = all(segment.path(version.key) in stored for segment in catalog.segments_of(version))
+    return version if is_there and catalog.is_complete(version) else None
+
+
+def is_done(output: Output, known: Version | None, labels: Labels | None) -> bool:
+    """Whether a task's file needs no probe, as its labels ask for nothing new."""
+    if not known or is_from_format_1(known):
+        return False
+    return not _newly_labelled(output, known.key, output.segments_of(known.key), labels)
+
+
+def missing_frames(
+    output: Output, version: Version, known: Version | None, labels: Labels | None
+) -> tuple[list[tuple[int, int]], dict[tuple[int, int], tuple[int, ...]]]:
+    """Records a probed version, and says what of it is to be observed.
+
+    Returns:
+        The ranges of frames that no segment covers. And those of the segments that must be observed again for their
+        labels, each with its labelled frames, old and new.
+    """
+    if known and is_from_format_1(known) and _is_alike(known, version):
+        for segment in set(output.segments_of(known.key)).difference(output.segments_of(version.key)):
+            output.write_observation(version.key, segment, output.read_observation(known.key, segment))
+        if known.name != version.name:  # now that its content is known, it can be seen to have moved
+            output.record_version(replace(version, name=known.name, root=known.root, problems=()))
+    output.record_version(version)
+    segments = output.segments_of(version.key) if version.key else ()
+    return uncovered(segments, version.length), _newly_labelled(output, version.key, segments, labels)
+
+
+def _is_alike(old: Version, new: Version) -> bool:
+    """An unchanged file may yet be read differently now: at another rate, or from another of its streams."""
+    same_frames = (old.length, old.width, old.height) == (new.length, new.width, new.height)
+    return same_frames and abs((old.duration_s or 0) - (new.duration_s or 0)) < 1e-3
+
+
+def _newly_labelled(
+    output: Output, key: str, segments: Sequence[SegmentRecord], labels: Labels | None
+) -> dict[tuple[int, int], tuple[int, ...]]:
+    again = {}
+    for segment in segments:
+        if wanted := labelled_frames(labels, segment.start, segment.stop):
+            frames = read_frames(output.read_observation(key, segment))
+            if (is_labelled := frames.labelled | np.isin(frames.indices, wanted)).sum() > segment.labelled:
+                again[segment.start, segment.stop] = tuple(frames.indices[is_labelled].tolist())
+    return again

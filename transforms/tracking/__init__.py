@@ -1,1 +1,0 @@
-"""From stored detections to tracks."""

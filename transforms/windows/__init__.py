@@ -1,0 +1,1 @@
+"""The second stage works on windows: an hour of one camera, with a margin of its neighbours."""
