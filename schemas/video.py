@@ -22,7 +22,8 @@ class Timing:
     - `indexed`: each packet has a timestamp of its own, so a frame's rank is known without decoding.
     - `pts`, `dts`: timestamps repeat, restart or are missing. Frames are counted as they leave the decoder, and
       time adds up the steps of that clock, or `period_s` where it gives none.
-    - `rate`: the stream has no clock of its own, so frames are `period_s` apart.
+    - `rate`: the stream has no clock of its own, or a steady one that marks few frames, so frames
+      are `period_s` apart.
     """
 
     mode: Literal["indexed", "pts", "dts", "rate"]

@@ -21,7 +21,9 @@ def scenery(seed=0):
 def film(path, frames, car_x=lambda index: None, view=lambda index: (0, 0), scene=lambda index: 0, keyint=25):
     """A blue car of 24 by 16 pixels, at some x of the scenery, through a view with a corner at some x and y of it."""
     with av.open(path, "w") as output:
-        stream = output.add_stream("libx264", RATE, options={"x264-params": f"keyint={keyint}:scenecut=0:bframes=0"})
+        stream = output.add_stream(
+            "libx264", RATE, options={"x264-params": f"keyint={keyint}:bframes=0:scenecut=0:mbtree=0"}
+        )
         stream.width, stream.height, stream.codec_context.thread_count = WIDTH, HEIGHT, 1
         for index in range(frames):
             whole, (left, top), x = scenery(scene(index)), np.int64(view(index)), car_x(index)

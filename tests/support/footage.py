@@ -41,7 +41,9 @@ def write_video(
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w+b") as file, av.open(file, "w", **container) as output:
         output.metadata.update(metadata)
-        stream = output.add_stream(codec, RATE, options=options or (CLOSED_GOPS if codec == "libx264" else {}))
+        # With AVX-512, x264's macroblock tree gives other bytes from one run to the next.
+        options = {"mbtree": "0"} | (options or CLOSED_GOPS) if codec == "libx264" else options
+        stream = output.add_stream(codec, RATE, options=options)
         stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, pixel_format
         stream.codec_context.thread_count = 1
         for index, stamp in enumerate(pts or range(frames)):

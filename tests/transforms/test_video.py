@@ -3,6 +3,7 @@ import socket
 import subprocess
 from itertools import pairwise
 
+import av
 import numpy as np
 import pytest
 
@@ -69,6 +70,17 @@ def test_every_frame_comes_once_at_any_segment_length_and_sampling(tmp_path, nam
     for seconds in (1, 1e9):
         assert exactly(decode(path, seconds, fps=2)) == exactly(whole[::5])
         assert exactly(decode(path, seconds, fps=0.4)) == exactly(whole[::25])
+
+
+def test_a_stamp_on_the_wrong_frame_of_a_program_stream_shifts_no_time(tmp_path):
+    slipped = 0
+    for seed in range(0, 3000, 100):
+        path = write_video(tmp_path / "a.ps", 45, seed=seed, **KINDS["open.ps"])
+        with av.open(path) as video:
+            stamps = [packet.dts for packet in video.demux(video=0) if packet.dts is not None]
+        slipped += len(set(stamps)) < len(stamps)
+        assert [frame.time_s for frame in decode(path)] == pytest.approx(list(np.arange(45) / 10), abs=1e-3)
+    assert slipped
 
 
 def test_segments_start_at_keyframes(tmp_path):

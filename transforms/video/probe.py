@@ -21,6 +21,7 @@ from streetgrid.transforms.video.scale import upright_size
 
 MISSING = np.iinfo(np.int64).min
 MAX_REORDER_S = 30  # a timestamp further back than this is a restarted clock, not a B-frame
+MAX_STAMP_SLIP = 2.5  # frames
 MAX_AVI_PADDING = 8  # empty frames at the end
 DEFAULT_RATE = 25  # FFmpeg's own, for a stream that states none
 
@@ -73,11 +74,11 @@ def _probe(url: str, heartbeat: Callable[[], None], log: list[tuple[int, str, st
             seekable = scan.keyframes_stand_alone and container.format.name != "mpeg"
             keyframes = np.searchsorted(frame_pts, list(scan.keyframes) if seekable else [])
         else:
+            step, is_steady = _step_between_stamps(dts) if container.format.name == "mpeg" else (None, False)
+            period_s = float(step * time_base) if step else period_s
             frame_pts = np.round(np.arange(len(pts)) * period_s / float(time_base)).astype(np.int64)
-            timing, keyframes = (
-                Timing("dts" if guessed else "pts", time_base, period_s, 0, False),
-                np.zeros(1, np.int64),
-            )
+            timing = Timing("rate" if is_steady else "dts" if guessed else "pts", time_base, period_s, 0, False)
+            keyframes = np.zeros(1, np.int64)
         keyframes = np.union1d([0], keyframes[keyframes < len(frame_pts)])
         created = container.metadata.get("creation_time")
         return Probe(
@@ -144,6 +145,17 @@ def _is_one_clock(pts: np.ndarray, dts: np.ndarray, time_base: Fraction) -> bool
         return False
     steps_back = (np.maximum.accumulate(pts) - pts).max() * float(time_base) > MAX_REORDER_S
     return not steps_back and not (np.diff(dts[dts != MISSING]) < 0).any()
+
+
+def _step_between_stamps(dts: np.ndarray) -> tuple[float | None, bool]:
+    """The usual step of a stream that stamps only some frames, and whether all its stamps keep to that.
+
+    FFmpeg now and then gives such a stamp to a neighbouring frame too. Followed, it would shift all later times.
+    """
+    frames = np.flatnonzero(dts != MISSING)
+    if len(frames) < 2 or (step := float(np.median(np.diff(dts[frames]) / np.diff(frames)))) <= 0:
+        return None, False
+    return step, bool(np.ptp(dts[frames] / step - frames) <= MAX_STAMP_SLIP)
 
 
 def _shortfall(container: InputContainer, stream: VideoStream, scan: _Scan, messages: list[str]) -> str | None:
