@@ -114,8 +114,8 @@ bench-gpu: $(VENV)/.has-torch
 bench-feeding: $(VENV)/.has-base
 	$(BIN)/python benchmarks/feeding.py $(ARGS)
 
-## make bench-archive VIDEO=clip.mp4     count, one more file and a query, at 10,000 files of one camera
-bench-archive: $(VENV)/.has-base
+## make bench-archive VIDEO=clip.mp4     count, one more file, a query and review, on a day and a month of one camera
+bench-archive: install
 	$(call require,VIDEO,bench-archive,clip.mp4)
 	$(BIN)/python benchmarks/archive.py "$$VIDEO" $(ARGS)
 

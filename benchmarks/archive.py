@@ -1,13 +1,12 @@
-"""A round-the-clock camera: what a count, one more minute, and a query for one hour cost as its archive grows.
+"""A round-the-clock camera: what a count, one more minute, a query for one hour, and review cost as its archive grows.
 
     make bench-archive VIDEO=clip.mp4
 
 One minute of the clip is analysed. Its observations are then stored once for each file of the archive, since
-detecting in a week of footage would take days. Those files are stand-ins that a run lists, and finds unchanged.
+detecting in a week of footage would take days. Those files are links that a run lists, and finds unchanged.
 """
 
 import argparse
-import os
 import resource
 import statistics
 import tempfile
@@ -17,6 +16,7 @@ from pathlib import Path
 
 import av
 from common import PROGRAM, Cost, cost_of, loop_video
+from review import STEPS, time_review
 
 from streetgrid.schemas.records import digest_of
 from streetgrid.transforms import open_output
@@ -43,7 +43,7 @@ def fill(videos: Path, out: Path, files: int) -> None:
     """Stores the observations of the archive's one real minute under a key for each stand-in."""
     for minute in range(1, files):
         (path := videos / name_of(minute)).parent.mkdir(exist_ok=True)
-        path.write_text(path.name)
+        path.symlink_to(videos / name_of(0))
     with open_output(out, videos) as output:
         catalog, _ = output.read_catalog()
         real = catalog.entries[name_of(0)].latest
@@ -74,19 +74,19 @@ def measure(clip: Path, folder: Path, files: int, fps: float) -> str:
     write_minute(clip, videos / name_of(files))
     added_s, again_s = cost_of(PROGRAM, "run", videos, "--output", out).wall_s, cost_of(PROGRAM, "count", out).wall_s
     query_s = statistics.median(cost_of(PROGRAM, "query", out, HOUR).wall_s for _ in range(5))
-    public = sum(len(names) for place, _, names in os.walk(out) if "_streetgrid" not in place)
+    reviewed = (f"{statistics.median(each):.1f} s" for each in zip(*(time_review(out) for _ in range(3)), strict=True))
     cells = [f"{first.wall_s:.0f} s", f"{cores:.1f}", f"{first.peak_mb:.0f} MB", f"{added_s:.1f} s + {again_s:.1f} s"]
-    return f"| {files:,} | {' | '.join(cells)} | {query_s:.2f} s | {public:,} |"
+    return f"| {files:,} | {' | '.join(cells)} | {query_s:.2f} s | {' | '.join(reviewed)} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clip", type=Path)
-    parser.add_argument("--files", type=int, nargs="+", default=[1000, 10_000])
+    parser.add_argument("--files", type=int, nargs="+", default=[1440, 43_200])
     parser.add_argument("--fps", type=float, default=2)
     options = parser.parse_args()
-    print("| Files | First count | Cores busy | Peak memory | One more file: run + count | Query | Public files |")
-    print(f"{'|---' * 7}|")
+    header = ["Files", "First count", "Cores busy", "Peak memory", "One more file: run + count", "Query", *STEPS]
+    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     for files in options.files:
         with tempfile.TemporaryDirectory() as folder:
             print(measure(options.clip, Path(folder), files, options.fps), flush=True)

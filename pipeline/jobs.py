@@ -10,14 +10,14 @@ from typing import Any
 from streetgrid.models.catalog import is_path
 from streetgrid.pipeline import graph
 from streetgrid.pipeline.geojson import check_geojson, write_geojson
-from streetgrid.pipeline.progress import showing_progress
+from streetgrid.pipeline.progress import Progress, showing_progress
 from streetgrid.pipeline.report.compose import OutputReport
 from streetgrid.pipeline.runners.base import Build, LocalRunner, Runner
 from streetgrid.pipeline.runners.choice import choose_runner
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.values import number
-from streetgrid.transforms.counting.checks import ADVISED_FPS, LEAST_FPS
 from streetgrid.transforms.counting.intervals import parse_interval
+from streetgrid.transforms.counting.refusals import ADVISED_FPS, LEAST_FPS
 from streetgrid.transforms.datasets.options import label_options
 from streetgrid.transforms.metrics.counts import CountLabels
 from streetgrid.transforms.metrics.segments import VideoLabels
@@ -52,7 +52,7 @@ def run(
     workers: int | None = None,
     segment_seconds: float | None = None,
     beam_options: Sequence[str] = (),
-    progress: bool = False,
+    progress: Progress = False,
     started: float | None = None,
     **settings: Any,
 ) -> Report:
@@ -65,7 +65,7 @@ def run(
         output: a new folder, or an output to add to.
         map_class: such as `{"tram": "bus"}`.
         beam_options: such as `["--runner=FlinkRunner"]`.
-        progress: whether to draw a bar on standard error.
+        progress: whether to draw a bar on standard error, or a function to call with each `Phase` instead.
         started: the `time.time()` from which the report's wall time counts, if not now.
         **settings: `fps`, `detect_fps`, `per_frame`, `min_score`, `size`, `nms`, `nms_iou`, `nms_vehicle_iou`,
             `nms_lambda`, `timezone`, `path_timezone`, `time_pattern`, `container_time` and `rate`.
@@ -132,7 +132,7 @@ def count(
     geojson: Location | None = None,
     workers: int | None = None,
     beam_options: Sequence[str] = (),
-    progress: bool = False,
+    progress: Progress = False,
 ) -> Report:
     """Tracks an output's detections, and counts them at lines and in zones. It decodes nothing.
 
@@ -140,7 +140,7 @@ def count(
         output: the folder of a run.
         cameras: a cameras file. By default, the one that the output was last given.
         interval: such as `5min` or `1h`, or a `timedelta`. It must divide a day.
-        labels: a tally or labelled tracks, against which `counts.accuracy` then gives the error.
+        labels: a tally, labelled tracks or checks, against which `counts.accuracy` then gives the error.
         geojson: a file for the tracks of the cameras whose ground points have degrees.
 
     Returns:
@@ -171,7 +171,7 @@ def count(
         return report
 
 
-def forget(output: Location, video: str | Sequence[str], *, progress: bool = False) -> dict[str, bool]:
+def forget(output: Location, video: str | Sequence[str], *, progress: Progress = False) -> dict[str, bool]:
     """Removes all that an output holds of some videos: their rows in every table, and their observations.
 
     Args:
@@ -181,19 +181,27 @@ def forget(output: Location, video: str | Sequence[str], *, progress: bool = Fal
     Returns:
         For each forgotten video, whether it is still in the archive, where the next run will find it again.
     """
-    opened = for_deriving(output)
-    with writing(opened):
-        interval_s = opened.publisher.read().interval_s
-        opened.publisher.check_ownership(counting=bool(interval_s))
+    with writing(opened := for_deriving(output)):
         names = matching_videos(opened, [video] if isinstance(video, str) else video)
-        build = partial(
-            graph.build_derive, output=opened, report=OutputReport(), interval_s=interval_s, forget=set(names)
-        )
-        _execute(LocalRunner(), opened, build, progress)
+        _publish_again(opened, set(names), progress)
     return {name: bool(storage.info(f"{opened.manifest.root}/{name}")) for name in names}
 
 
-def _execute(runner: Runner, output: Output, build: Build, progress: bool) -> Report:
-    with showing_progress(output.monitor, progress and runner.is_local):
+def upgrade(output: Location) -> None:
+    """Brings an output to the present format, as any job on it would first."""
+    with writing(opened := for_deriving(output)):
+        _publish_again(opened, set(), progress=True)
+
+
+def _publish_again(output: Output, forget: set[str], progress: Progress) -> None:
+    """With counts, if it has any."""
+    interval_s = output.publisher.read().interval_s
+    output.publisher.check_ownership(counting=bool(interval_s))
+    build = partial(graph.build_derive, output=output, report=OutputReport(), interval_s=interval_s, forget=forget)
+    _execute(LocalRunner(), output, build, progress)
+
+
+def _execute(runner: Runner, output: Output, build: Build, progress: Progress) -> Report:
+    with showing_progress(output.monitor, runner.is_local and progress):
         runner.run(build, output.monitor)
     return storage.read_json(f"{output.url}/{REPORT_JSON}") if runner.waits else {}

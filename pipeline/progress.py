@@ -3,7 +3,8 @@
 import contextlib
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -18,23 +19,37 @@ _PHASES = (
 )
 
 
-def phase_of(counts: Mapping[str, int]) -> tuple[str, str, int, int] | None:
-    """The title and the unit of the latest phase that has begun, how much of it is done, and its total."""
+class Phase(NamedTuple):
+    title: str
+    unit: str
+    done: int
+    total: int
+
+
+Progress = bool | Callable[[Phase], object]
+"""Whether to draw a bar, or a function to call twice a second instead."""
+
+
+def phase_of(counts: Mapping[str, int]) -> Phase | None:
+    """The latest that has begun."""
     for title, unit, done, total in _PHASES:
         if counts.get(total):
-            return title, unit, counts.get(done, 0), max(counts[total], counts.get(done, 0))
+            return Phase(title, unit, counts.get(done, 0), max(counts[total], counts.get(done, 0)))
     return None
 
 
 @contextlib.contextmanager
-def showing_progress(monitor: Monitor, wanted: bool = True) -> Iterator[None]:
-    finished, every_s = threading.Event(), TERMINAL_EVERY_S if sys.stderr.isatty() else LOG_EVERY_S
+def showing_progress(monitor: Monitor, wanted: Progress = True) -> Iterator[None]:
+    finished, every_s = threading.Event(), TERMINAL_EVERY_S if callable(wanted) or sys.stderr.isatty() else LOG_EVERY_S
 
     def show() -> None:
         with contextlib.ExitStack() as stack:
             bar, shown = None, None
             while not finished.wait(every_s):
                 if not (phase := phase_of(monitor.counts)):
+                    continue
+                if callable(wanted):
+                    wanted(phase)
                     continue
                 title, unit, done, total = phase
                 if bar is None or title != shown:

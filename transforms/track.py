@@ -12,7 +12,7 @@ from apache_beam.pvalue import TaggedOutput
 from streetgrid.schemas.observations import Observation
 from streetgrid.schemas.records import Problem
 from streetgrid.transforms.base import WithNamedOutputs
-from streetgrid.transforms.counting.checks import check_shapes
+from streetgrid.transforms.counting.refusals import check_shapes
 from streetgrid.transforms.store.deriving import stage_tracks, tracked_window
 from streetgrid.transforms.store.identity import mark_copies
 from streetgrid.transforms.store.output import Output, working_on

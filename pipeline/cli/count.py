@@ -12,7 +12,11 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("output", metavar="OUT", help="an output of streetgrid run")
     add("--cameras", metavar="FILE.toml", help="lines, zones and the rest (default: the file last given)")
     add("--interval", help="such as 5min or 1h (default 15min)")
-    add("--labels", metavar="PATH", help="a tally (.csv or .xlsx) or labelled tracks, to measure the error by")
+    add(
+        "--labels",
+        metavar="PATH",
+        help="a tally (.csv or .xlsx), labelled tracks or checks.json, to measure the error by",
+    )
     add("--geojson", metavar="FILE", help="save the tracks for a map; needs ground points with degrees")
     add("--workers", metavar="N", help="default: one per core")
 

@@ -15,13 +15,12 @@ from streetgrid.pipeline.database import connect
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.observations import WEAK_SCORE
 from streetgrid.schemas.records import Start, Version, Video, digest_of
-from streetgrid.transforms.counting.checks import check_shapes
-from streetgrid.transforms.observing.planning import probe_file
+from streetgrid.transforms.counting.refusals import check_shapes
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.rendering.encode import check_replaceable, require_ffmpeg, write_still, write_video
 from streetgrid.transforms.rendering.excerpt import Excerpt
 from streetgrid.transforms.store.opening import for_deriving, published_catalog
-from streetgrid.transforms.video.listing import Archive
+from streetgrid.transforms.video.analysed import probe_analysed
 from streetgrid.transforms.windows.planning import usual_size
 from streetgrid.transforms.windows.reading import read_between
 
@@ -79,6 +78,7 @@ def _read_excerpt(options: argparse.Namespace) -> Excerpt:
     output = for_deriving(options.tables, options.cameras)
     root, entries = output.manifest.root, (catalog := published_catalog(output)).entries
     url, version = _find_video(options.video, root, {name: entry.shown for name, entry in entries.items()})
+    probe = probe_analysed(root, version)  # in other footage, the blur would miss its marks
     with connect(output.url) as database:
         listed = database.sql("SELECT video, camera, local_time, recorded_at, timezone FROM videos").to_arrow_table()
         videos, by_camera = {}, defaultdict(list)
@@ -105,11 +105,13 @@ def _read_excerpt(options: argparse.Namespace) -> Excerpt:
     whole = replace(video, segments=catalog.segments_of(version))
     observed = read_between(output.observations, whole, options.start - 1, options.start + options.duration + 1)
     tables = (frames, detections, observed.with_boxes(observed.found.scores >= WEAK_SCORE), tracks or None, crossings)
-    return Excerpt(video, url, sizes[video.camera.name], *tables, not options.no_blur, output.settings.class_list)
+    return Excerpt(
+        video, url, probe, sizes[video.camera.name], *tables, not options.no_blur, output.settings.class_list
+    )
 
 
 def _find_video(given: str | None, root: str, versions: dict[str, Version]) -> tuple[str, Version]:
-    """Its URL, and the version that has the rows, which the file must still hold: the blur would miss its marks."""
+    """Its URL, and the version that has the rows."""
     if given is None and len(versions) != 1:
         some = ", ".join(sorted(versions)[:3])
         raise UsageError(f"the output holds {len(versions)} videos; choose one with --video: {some}")
@@ -118,9 +120,4 @@ def _find_video(given: str | None, root: str, versions: dict[str, Version]) -> t
     if name not in versions:
         alike = ", ".join(difflib.get_close_matches(given or "", versions, 3, 0))
         raise UsageError(f"the output holds no video {given}; the nearest names are {alike}")
-    if not storage.info(url := f"{root}/{name}"):
-        raise UsageError(f"{url} does not exist; if the archive has moved, tell streetgrid run with --moved")
-    file, version = next(Archive(root, name).videos()), versions[name]
-    if file.fingerprint != version.fingerprint and probe_file(file, root, None, None)[0].content != version.content:
-        raise UsageError(f"{url} has changed since it was analysed; repeat streetgrid run")
-    return url, version
+    return f"{root}/{name}", versions[name]

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 
 from streetgrid.pipeline.report.figures import Json, class_names
-from streetgrid.pipeline.report.wording import duration, length, percent, plural
+from streetgrid.pipeline.report.wording import duration, estimate, length, percent, plural
 from streetgrid.transforms.plumbing.text import printable
 from streetgrid.transforms.store.layout import REPORT_HTML, WORKBOOK
 
@@ -42,7 +42,7 @@ def closing_counts(report: Json, output: str) -> str:
         lines += table([["crossings", *counts["tracks"]], *rows[:LINES_SHOWN]])
         lines += [f"  and {len(rows) - LINES_SHOWN} more"] * (len(rows) > LINES_SHOWN)
     else:
-        lines.append("No camera has a line to count at: add one to a cameras file, and give it as --cameras")
+        lines.append("No camera has a line to count at: draw one with streetgrid review, or give a file as --cameras")
     if flows := counts["flows"]:
         rows = [[f"{each['camera']}: {each['flow']}", *map("{:,}".format, each["counts"].values())] for each in flows]
         lines += table([["flows", *counts["tracks"]], *rows[:LINES_SHOWN]])
@@ -63,6 +63,12 @@ def _trust(counts: Json) -> Iterator[str]:
             yield f"{name}: {lost:,} entered and were never seen to leave; the flow of {inferred:,} of them is inferred"
         if camera["ground"] and camera["ground"]["error_m"] is not None:
             yield f"{name}: the ground points fit to {camera['ground']['error_m']:.2f} m"
+    if checks := counts["checks"]:
+        for each in checks["lines"][:LINES_SHOWN]:
+            figures = f"error {estimate(each['error'])}, bias {estimate(each['bias'], '+')}"
+            yield f"{each['camera']}: {each['line']}: {figures}, from {duration(each['checked_s'])} of checks"
+        if checks["set_aside"]:
+            yield f"Set aside, as the line has moved or the footage has changed: {plural(checks['set_aside'], 'check')}"
     if accuracy := counts["accuracy"]:
         keys = ("camera", "line", "direction", "label")
         rows = [

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from streetgrid.transforms.counting.comparing import Compared
 from streetgrid.transforms.counting.lines import DIRECTIONS
 from streetgrid.transforms.counting.survey import Survey
 from streetgrid.transforms.counting.tables import heading_of
-from streetgrid.transforms.counting.totals import Totals
+from streetgrid.transforms.counting.totals import Totals, over_all_time
 from streetgrid.transforms.counting.trust import line_shape
 from streetgrid.transforms.store.counted import Counts
 
@@ -46,20 +46,13 @@ def count_pictures(counts: Counts, figures: Json) -> Json:
     return pictures
 
 
-def _over_all_time(values: Mapping[tuple, float]) -> Counter[tuple]:
-    sums: Counter[tuple] = Counter()
-    for key, value in values.items():
-        sums[key[:-1]] += value  # type: ignore[assignment]
-    return sums
-
-
 def count_figures(counts: Counts, surveys: Sequence[Survey], labels: Sequence[str]) -> Json:
     """The totals over all time."""
     lines, flows, movements, zones, cameras = [], [], [], [], counts.totals
     for totals in cameras:
         camera, covered_s, of_camera = totals.camera, sum(totals.coverage_s.values()), {"camera": totals.camera.name}
-        crossed, moved, turned = (_over_all_time(each) for each in (totals.crossings, totals.movements, totals.flows))
-        visits, dwell_s = _over_all_time(totals.visits), _over_all_time(totals.dwell_s)
+        crossed, moved, turned = (over_all_time(each) for each in (totals.crossings, totals.movements, totals.flows))
+        visits, dwell_s = over_all_time(totals.visits), over_all_time(totals.dwell_s)
         for line, side in itertools.product(camera.lines, DIRECTIONS):
             named = {"line": line, "direction": side, "heading": heading_of(camera, line, side)}
             lines.append(of_camera | named | {"counts": {label: crossed[line, side, label] for label in labels}})
@@ -83,6 +76,7 @@ def count_figures(counts: Counts, surveys: Sequence[Survey], labels: Sequence[st
         "zones": zones,
         "cameras": [survey.summary() for survey in surveys],
         "accuracy": None if counts.compared is None else _accuracy(counts.compared),
+        "checks": counts.checked.summary(),
     }
 
 

@@ -19,7 +19,7 @@ def render_page(report: Json, pictures: Json) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"duration": wording.duration, "percent": wording.percent, "plural": wording.plural}
-    environment.filters["count"] = "{:,.0f}".format
+    environment.filters |= {"count": "{:,.0f}".format, "estimate": wording.estimate}
     models = report.get("models") or {report["settings"]["model"]: report}
     return environment.get_template("report.html.jinja").render(
         report=report,

@@ -19,5 +19,13 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{100 * share:.1f}"
 
 
+def estimate(figure: dict | None, sign: str = "") -> str:
+    """A share and its interval, such as `+2.0% (-1.5 to +6.1)` with the sign `+`."""
+    if figure is None:
+        return "-"
+    value, low, high = (f"{100 * figure[key]:{sign}.1f}" for key in ("value", "low", "high"))
+    return f"{value}% ({low} to {high})"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"

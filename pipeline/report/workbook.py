@@ -110,6 +110,7 @@ class _Writer:
         self._table(sheet, "Road users that crossed a line", ["Camera", "Hours of footage", *labels, "Total"], users)
         warnings = ([c["camera"], w["first"], w["quarter_hours"], w["warning"]] for c in cameras for w in c["warnings"])
         self._table(sheet, "Warnings", ["Camera", "First", "Quarter hours", "Why not to trust them"], warnings)
+        self._checks(sheet, figures["checks"])
         checked = (row.values() for row in (figures["accuracy"] or {}).get("lines", ()))
         self._table(
             sheet,
@@ -134,6 +135,20 @@ class _Writer:
             fit = "" if error_m is None else f" (the ground points fit to {error_m:.2f} m)"
             header = ["Line", "Direction", "Class", "Measured", "Mean, km/h", "85th, km/h"]
             self._table(sheet, f"{name}: speeds{fit}", header, (each.values() for each in camera["speeds"]))
+
+    def _checks(self, sheet: Worksheet, checks: Json | None) -> None:
+        ends = {"value": "%", "low": "from", "high": "to"}
+        header = ["Camera", "Line", "Minutes checked", "% of the footage", "True", "Missed", "Extra", "Wrong class"]
+        header += [f"{name}, {end}" for name in ("Error", "Bias") for end in ends.values()]
+        rows = (
+            [
+                *(row["camera"], row["line"], round(row["checked_s"] / 60, 1), round(100 * row["share"], 2)),
+                *(row[key] for key in ("true", "missed", "extra", "wrong_class")),
+                *(row[key] and round(100 * row[key][end], 1) for key in ("error", "bias") for end in ends),
+            ]
+            for row in (checks["lines"] if checks else ())
+        )
+        self._table(sheet, "Error against checks, with 95% intervals", header, rows)
 
     def quarters(self, name: str, survey: Survey) -> None:
         totals, styles, (movements, counts) = survey.totals, self._styles, survey.movements

@@ -11,6 +11,7 @@ from support import REPOSITORY
 from support.commands import analysed, report, rows, streetgrid, viewed
 from support.footage import write_video
 from support.kills import killed_after
+from support.review import client_of
 
 GONE = "gate/20240305_090000.mp4"
 OF_FORMAT_1 = "COLUMNS(lambda name: name NOT IN ('track_id', 'interpolated'))"
@@ -93,3 +94,11 @@ def test_one_that_has_lost_its_records_is_left_alone(old, out, refusal):
     shutil.rmtree(out / "_streetgrid")
     assert "has lost its records" in refusal(streetgrid("count", out))
     assert tables(out) == old
+
+
+def test_review_migrates_it_and_shows_its_footage(old, out):
+    ask = client_of(out, camera="default")
+    moment = ask.post("sample", {})["moments"][0]
+    assert ask.raw("still", video=moment["video"], start_s=moment["time_s"]).mimetype == "image/jpeg"
+    assert ask.post("sample", {})["paths"]
+    assert all(tables(out)[name] == old[name] for name in ("detections", "frames", "videos"))

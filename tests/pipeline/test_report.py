@@ -1,11 +1,8 @@
 import json
 import re
-import shutil
 from datetime import datetime, timedelta
 
 import numpy as np
-import pytest
-from playwright.sync_api import sync_playwright
 
 from streetgrid.pipeline.report.compose import OutputReport
 from streetgrid.pipeline.report.timeline import timelines
@@ -15,10 +12,10 @@ from streetgrid.transforms.store.manifest import Manifest
 from streetgrid.transforms.store.publishing import Contents, RunOutcome
 from streetgrid.transforms.windows.tables import Activity
 from support import REPOSITORY
+from support.browser import browser, needs_browser
 from support.commands import streetgrid
 from support.footage import write_labels, write_video
 
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = "<img src=x onerror=alert(1)> $x^$ {{7*7}} 東"
 
 
@@ -26,13 +23,13 @@ def activity(camera, start=None):
     return Activity(camera, start, 120, 1, [[second, 10, 20, 0, 0, 5, 0, 0] for second in range(120)])
 
 
-@pytest.mark.skipif(not BROWSER, reason="there is no Chromium")
+@needs_browser
 def test_in_a_browser(run, videos, out):
     write_video(videos / MARKUP / "a.mp4", 20)
     (videos / f"{MARKUP}.mp4").touch()
     labels = write_labels(videos / MARKUP / "a.json", range(20), wrong=[3])
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=BROWSER).new_page()
+    with browser() as chromium:
+        page = chromium.new_page()
         requests, complaints = [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))

@@ -17,6 +17,7 @@ from streetgrid.transforms.plumbing import storage
 
 MAX_BYTES = 16 << 20
 MAX_RATE = 1000
+BOM = "\ufeff"
 _EXAMPLES = {
     "size": "size = [1920, 1080]",
     "flows": 'flows.north_to_east = ["north", "east"]',
@@ -78,23 +79,38 @@ class _Section(_Keys):
 
 def read_cameras(url: str) -> tuple[Camera, ...]:
     """Raises a `UsageError` that names the file and the key of the first mistake."""
+    return parse_cameras(read_text(url), url)
+
+
+def read_text(url: str) -> str:
+    """As it is stored, with any byte order mark."""
     if (entry := storage.info(url)) is None or entry["type"] == "directory":
         raise UsageError(f"the cameras file {url} does not exist")
     if entry["size"] > MAX_BYTES:
         raise UsageError(f"{url} is past the limit of {MAX_BYTES >> 20} MB for a cameras file")
     try:
-        content = tomllib.loads(storage.read(url).decode("utf-8-sig"))
+        return storage.read(url).decode()
     except UnicodeDecodeError as error:
         raise UsageError(f"{url} is not UTF-8 text; save it as UTF-8") from error
+
+
+def parse_cameras(text: str, url: str) -> tuple[Camera, ...]:
+    return tuple(camera_of(name, section, url) for name, section in sections_of(text, url))
+
+
+def sections_of(text: str, url: str) -> list[tuple[str, Any]]:
+    """Each camera's name and its keys, which are not yet checked."""
+    try:
+        content = tomllib.loads(text.removeprefix(BOM))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{url} is not valid TOML: {error}") from error
     for key, sections in content.items():
         if key.lower() != "camera" or not isinstance(sections, dict):
             raise UsageError(f"{url}: '{key}' is not a section of the form [camera.NAME]")
-    return tuple(_camera(name, section, url) for sections in content.values() for name, section in sections.items())
+    return [each for sections in content.values() for each in sections.items()]
 
 
-def _camera(name: str, section: Any, url: str) -> Camera:
+def camera_of(name: str, section: Any, url: str) -> Camera:
     if not name or not isinstance(section, dict):
         raise UsageError(f"{url}: camera.{name} is not a section of the form [camera.NAME]")
     try:

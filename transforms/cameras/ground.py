@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,6 +13,12 @@ METRES_PER_DEGREE = 111_320.0  # of longitude, on the equator
 FLATTENING = 0.00669438  # WGS 84's squared eccentricity
 LEAST_SPREAD = 0.02  # how far points must be from lying on one line, as a share of their extent
 MOST_POINTS = 1000
+MOST_GRID_LINES, GRID_MARGIN = 120, 0.25  # the last is of the points' extent
+
+
+class Grid(NamedTuple):
+    step_m: float
+    lines: list[tuple[list[float], bool]]  # the ends of each as x1, y1, x2, y2 in pixels, and whether it is a fifth one
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +60,24 @@ class Ground:
         """(n, 2), and NaN at or above the horizon."""
         projected = np.column_stack([pixels, np.ones(len(pixels))]) @ self.homography.T
         return projected[:, :2] / np.where(projected[:, 2:] > 0, projected[:, 2:], np.nan)
+
+    def grid(self, pixels: Sequence[tuple[float, float]]) -> Grid:
+        """Lines on the road around some points of the picture: a metre apart, or more on a large site."""
+        metres, inverse = self.metres(np.array(pixels)), np.linalg.inv(self.homography)
+        extent = np.ptp(metres, axis=0).max()
+        step_m = 10.0 ** max(0, np.ceil(np.log10(extent * (1 + 2 * GRID_MARGIN) / MOST_GRID_LINES)))
+        low, high = (
+            (end + side * GRID_MARGIN * extent) // step_m for end, side in ((metres.min(0), -1), (metres.max(0), 1))
+        )
+        steps = np.dstack(np.meshgrid(*(np.arange(first, last + 2) for first, last in zip(low, high, strict=True))))
+        seen = np.dstack([steps * step_m, np.ones(steps.shape[:2])]) @ inverse.T
+        # Each point's last coordinate is its distance from the camera. Keep well in front of it.
+        nearest, lines = (np.column_stack([metres, np.ones(len(metres))]) @ inverse[2]).min() / 2, []
+        for axis, rows in ((1, seen), (0, seen.swapaxes(0, 1))):
+            for number, row in enumerate(rows, int(low[axis])):
+                if len(kept := row[row[:, 2] > nearest]) > 1:
+                    lines.append(((kept[[0, -1], :2] / kept[[0, -1], 2:]).round(1).ravel().tolist(), number % 5 == 0))
+        return Grid(float(step_m), lines)
 
     def degrees(self, metres: np.ndarray) -> np.ndarray:
         """(n, 2) longitude and latitude, in that order."""

@@ -75,6 +75,12 @@ def find_events(tracked: TrackedWindow) -> WindowEvents:
     return WindowEvents(tracked.window, [_events_of(tracked.window, each) for each in tracked.recordings])
 
 
+def labelled_paths(window: Window, placed: PlacedFrames) -> Iterator[tuple[str, np.ndarray, Path]]:
+    """The label, the rows of the boxes, and the path of each track that may be counted."""
+    for boxes, path in paths_of(placed, begins_shot(placed, after_gap(placed)), window.size):
+        yield window.settings.classes[placed.frames.found.classes[boxes[0]]], boxes, path
+
+
 def crossings_of(path: Path, camera: Camera) -> list[tuple[float, str, str]]:
     """The time, the line and the direction of each, in order."""
     beyond = path.beyond_the_edges()
@@ -103,8 +109,7 @@ def _events_of(window: Window, tracked: TrackedRecording) -> Events:
     if not events.frames:
         return events
     begins, tracks = begins_shot(placed, gaps), []
-    for boxes, path in paths_of(placed, begins, window.size):
-        label = window.settings.classes[placed.frames.found.classes[boxes[0]]]
+    for label, boxes, path in labelled_paths(window, placed):
         track_id, first_id = (int(placed.marks[name][boxes[0]]) for name in ("track_id", "first_id"))
         tracks.append((label, path, crossed := crossings_of(path, camera)))
         events.tracks[label] += bool(0 <= path.times_s[0] < WINDOW_S)

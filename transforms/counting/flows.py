@@ -40,12 +40,13 @@ def find_trips(camera: Camera, tracks: Sequence[tuple[str, Path, Crossed]]) -> l
             for flow, end_s in taken:
                 trips.append(Trip(time_s, line, direction, label, flow, False))
                 if len(examples[flow]) < MOST_EXAMPLES:
-                    examples[flow].append(_resampled(path, time_s, end_s))
+                    examples[flow].append(path.evenly_spaced(POINTS, time_s, end_s)[:, :2])
             if inward.get(line) == direction and arms.isdisjoint(each[1] for each in later):
                 broken.append((Trip(time_s, line, direction, label, None, True), path))
     for trip, path in broken:
         rivals = {flow: examples[flow] for flow, (first, _) in camera.flows.items() if first == trip.line}
-        trips.append(trip._replace(flow=_clear_flow(_resampled(path, trip.time_s, np.inf), path.sizes[-1], rivals)))
+        points = path.evenly_spaced(POINTS, trip.time_s)[:, :2]
+        trips.append(trip._replace(flow=_clear_flow(points, path.sizes[-1], rivals)))
     return trips
 
 
@@ -65,14 +66,6 @@ def _inward(camera: Camera) -> dict[str, str]:
         (along_x, along_y), (x, y) = end - start, np.mean(camera.lines[second], axis=0) - start
         sides[first] += along_x * y - along_y * x
     return {line: DIRECTIONS[int(side > 0)] for line, side in sides.items() if abs(side) > 1e-6}
-
-
-def _resampled(path: Path, start_s: float, stop_s: float) -> np.ndarray:
-    """(POINTS, 2), evenly spaced by distance, so that a wait at the lights weighs nothing."""
-    lengths = np.append(0, np.hypot(*np.diff(path.feet, axis=0).T).cumsum())
-    first, last = np.interp([start_s, stop_s], path.times_s, lengths)
-    places = np.linspace(first, last, POINTS)
-    return np.column_stack([np.interp(places, lengths, each) for each in path.feet.T])
 
 
 def _clear_flow(points: np.ndarray, size: float, rivals: dict[str, list[np.ndarray]]) -> str | None:

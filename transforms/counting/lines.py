@@ -42,3 +42,10 @@ def cross_line(line: Polygon, times_s: np.ndarray, feet: np.ndarray, sizes: np.n
                 crossings.append((passed_s, DIRECTIONS[int(sides[first] > 0)]))
             has_side, passes = True, 0
     return crossings
+
+
+def distances_to(line: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """In pixels, from each of (n, 2) points to the nearest one between the line's ends."""
+    along = line[1] - line[0]
+    shares = np.clip((points - line[0]) @ along / (along @ along), 0, 1)
+    return np.hypot(*(points - line[0] - shares[:, None] * along).T)

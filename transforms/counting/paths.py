@@ -24,6 +24,13 @@ class Path(NamedTuple):
     came_from: np.ndarray | None = None  # a point outside the picture, if it came in over the edge
     went_to: np.ndarray | None = None  # likewise, if it left
 
+    def evenly_spaced(self, count: int, start_s: float = -np.inf, stop_s: float = np.inf) -> np.ndarray:
+        """(count, 3): x, y and size, at even steps of distance, so that a wait at the lights weighs nothing."""
+        lengths = np.append(0, np.hypot(*np.diff(self.feet, axis=0).T).cumsum())
+        first, last = np.interp([start_s, stop_s], self.times_s, lengths)
+        places = np.linspace(first, last, count)
+        return np.column_stack([np.interp(places, lengths, each) for each in (*self.feet.T, self.sizes)])
+
     def beyond_the_edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Its times, feet and sizes with those two points. No box stands near an edge, but a line may lie there."""
         padding = [int(point is not None) for point in (self.came_from, self.went_to)]

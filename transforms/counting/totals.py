@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -106,6 +106,14 @@ class Totals:
 
 
 _SUMMED = ("signs", "crossings", "unfinished", "movements", "flows", "inferred", "visits", "dwell_s", "presence_s")
+
+
+def over_all_time(values: Mapping[tuple, float]) -> Counter[tuple]:
+    """One of the sums of `Totals`, by the rest of its keys."""
+    sums: Counter[tuple] = Counter()
+    for key, value in values.items():
+        sums[key[:-1]] += value  # type: ignore[assignment]
+    return sums
 
 
 def sum_window(found: WindowEvents, interval_s: int) -> WindowTotals:

@@ -8,6 +8,7 @@ from streetgrid.schemas.boxes import in_polygon
 from streetgrid.schemas.cameras import Camera
 from streetgrid.schemas.records import Seconds
 from streetgrid.schemas.video import MOTION_GRID, NOISE
+from streetgrid.transforms.counting.lines import distances_to
 from streetgrid.transforms.counting.paths import Path
 from streetgrid.transforms.windows.linking import SECOND
 from streetgrid.transforms.windows.planning import MARGIN_S, Window
@@ -110,7 +111,7 @@ def end_signs(camera: Camera, paths: Sequence[Path], shot_ends_s: np.ndarray) ->
     times_s, x, y, sizes = np.reshape(ends, (-1, 4)).T
     signs = {}
     for name, line in camera.lines.items():
-        is_near = _distances(np.column_stack([x, y]), np.array(line)) < AT_LINE * sizes
+        is_near = distances_to(np.array(line), np.column_stack([x, y])) < AT_LINE * sizes
         is_near &= ~np.isin(times_s, shot_ends_s)
         signs["ends", line_shape(name)] = times_s[is_near], np.ones(is_near.sum())
     return signs
@@ -121,7 +122,7 @@ def _cells_of(window: Window) -> dict[str, np.ndarray]:
     rows, columns = np.indices(MOTION_GRID[::-1]).reshape(2, -1) + 0.5
     centres, camera = np.column_stack([columns, rows]) / MOTION_GRID * window.size, window.camera
     near = {
-        line_shape(name): _distances(centres, np.array(line)) < NEAR_LINE * max(window.size)
+        line_shape(name): distances_to(np.array(line), centres) < NEAR_LINE * max(window.size)
         for name, line in camera.lines.items()
     }
     near |= {zone_shape(name): in_polygon(centres, zone) for name, zone in camera.zones.items()}
@@ -143,9 +144,3 @@ def _boxed_cells(placed: PlacedFrames) -> np.ndarray:
         np.add.at(corners, (frames.frame_of_box, y, x), step)
     depths = corners.cumsum(axis=1, dtype=np.int16).cumsum(axis=2, dtype=np.int16)
     return (depths[:, :-1, :-1] > 0).reshape(len(frames), -1)
-
-
-def _distances(points: np.ndarray, line: np.ndarray) -> np.ndarray:
-    along = line[1] - line[0]
-    shares = np.clip((points - line[0]) @ along / (along @ along), 0, 1)
-    return np.hypot(*(points - line[0] - shares[:, None] * along).T)

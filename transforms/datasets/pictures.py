@@ -21,7 +21,7 @@ from streetgrid.transforms.datasets.sets import LabelError, LabelOptions, LabelS
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.video.errors import DecoderDied, Unreadable
 from streetgrid.transforms.video.listing import VIDEO_EXTENSIONS
-from streetgrid.transforms.video.supervisor import borrow_decoder, supervised_probe
+from streetgrid.transforms.video.supervisor import batches_of, supervised_probe
 
 TRAINING_FIT = Fit("area", 768, 448)  # a little above the models' inputs, since augmentation zooms in
 MAX_TRAINING_FRAMES = 2000  # per video; more would be near copies
@@ -81,14 +81,8 @@ def probe_video(url: str) -> Probe:
 
 
 def video_pictures(url: str, probe: Probe, frames: Sequence[int], fit: Sizing) -> Iterator[Picture]:
-    if not len(frames):
-        return
-    start = int(probe.keyframes[probe.keyframes <= min(frames)][-1])
-    with borrow_decoder() as decoder:
-        for batch in decoder.batches(probe.segment(url, start, max(frames) + 1, only=tuple(frames)), fit, 8):
-            yield from (
-                Picture(i, batch.size, pixels.copy()) for i, pixels in zip(batch.indices, batch.pixels, strict=True)
-            )
+    for batch in batches_of(url, probe, frames, fit):
+        yield from (Picture(i, batch.size, each.copy()) for i, each in zip(batch.indices, batch.pixels, strict=True))
 
 
 def find_datasets(locations: Sequence[str], options: LabelOptions) -> list[Dataset]:

@@ -1,4 +1,4 @@
-"""What a count is measured against: a tally, or the crossings of labelled tracks."""
+"""What a count is measured against: a tally, the crossings of labelled tracks, or checks."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +21,7 @@ from streetgrid.transforms.counting.paths import paths_of
 from streetgrid.transforms.counting.tally import TALLY_EXTENSIONS, Entry, read_tally
 from streetgrid.transforms.counting.totals import Totals
 from streetgrid.transforms.datasets.sets import LabelError, LabelOptions, LabelSet
+from streetgrid.transforms.metrics.checks import Check, read_checks
 from streetgrid.transforms.metrics.segments import VideoLabels
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.windows.planning import Size, Window
@@ -29,17 +30,20 @@ from streetgrid.transforms.windows.reading import PlacedFrames
 
 @dataclass(frozen=True)
 class CountLabels:
-    """It has either a tally or tracks."""
+    """It has a tally, tracks or checks."""
 
     location: str
     tally: Sequence[Entry] = ()
     tracks: VideoLabels | None = None
+    checks: Sequence[Check] | None = None
 
     @classmethod
     def find(cls, location: str, videos: Sequence[str], classes: ClassList) -> "CountLabels":
         """Reads them, so that a broken file stops a count before its work."""
         if not storage.info(location):
             raise UsageError(f"the labels {location} do not exist")
+        if (checks := read_checks(location)) is not None:
+            return cls(location, checks=checks)
         may_be_tally = location.lower().endswith(TALLY_EXTENSIONS) and not storage.is_folder(location)
         if may_be_tally and (tally := read_tally(location, classes)):
             return cls(location, tally)
@@ -56,7 +60,7 @@ class CountLabels:
     def compare(
         self, cameras: Sequence[Totals], length_s: int, windows: Sequence[Window], read: Callable[[Window], pa.Table]
     ) -> list[Compared]:
-        """`cameras` are in intervals of `length_s`, and `read` gives a window's crossings."""
+        """With a tally or tracks. `cameras` are in intervals of `length_s`, and `read` gives a window's crossings."""
         if not self.tracks:
             return list(compare_with_tally(self.tally, cameras, length_s))
         videos, crossings = dict[str, tuple[Video, Size]](), []

@@ -14,9 +14,10 @@ from streetgrid.schemas.fit import Fit
 from streetgrid.schemas.observations import Frames
 from streetgrid.schemas.records import Video
 from streetgrid.schemas.tables import CORNERS
+from streetgrid.schemas.video import Probe
 from streetgrid.transforms.cameras.clock import clocks_at
 from streetgrid.transforms.counting.lines import DIRECTIONS
-from streetgrid.transforms.datasets.pictures import probe_video, video_pictures
+from streetgrid.transforms.datasets.pictures import video_pictures
 from streetgrid.transforms.rendering.draw import Canvas, describe_counts
 
 LEAST_SIDE, MOST_SIDE = 960, 1920  # of a video's longer side: text needs room, and browsers a common size
@@ -31,6 +32,7 @@ class Excerpt:
 
     video: Video
     url: str
+    probe: Probe
     usual_size: tuple[int, int]  # of the picture that the camera's shapes were drawn on
     frames: pa.Table
     detections: pa.Table
@@ -77,7 +79,7 @@ class Excerpt:
             (to_detections(self.detections, self.classes).boxes, self.detections["time_s"].to_numpy(), BLUR_HOLD_S),
             (self.observed.found.boxes, self.observed.times_s[self.observed.frame_of_box], OBSERVED_HOLD_S),
         ]
-        for picture in video_pictures(self.url, probe_video(self.url), list(rows), fit):
+        for picture in video_pictures(self.url, self.probe, list(rows), fit):
             frame = rows[picture.frame]
             if self.blurs:
                 near = (

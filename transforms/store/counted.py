@@ -1,11 +1,13 @@
 """What a count has worked out for all windows, gathered for its last step."""
 
 import math
-from collections.abc import Iterator
-from functools import cached_property, partial
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property, partial
 from itertools import groupby
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from streetgrid.schemas.tables import COUNTED
@@ -14,11 +16,14 @@ from streetgrid.transforms.counting.peaks import QUARTER_S
 from streetgrid.transforms.counting.survey import Survey
 from streetgrid.transforms.counting.tables import table_of
 from streetgrid.transforms.counting.totals import Totals, WindowTotals, sum_camera
+from streetgrid.transforms.metrics.checks import Check, read_checks
 from streetgrid.transforms.metrics.counts import CountLabels
+from streetgrid.transforms.metrics.judging import Checked, Footage, judge_checks
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.plumbing.records import read_record
 from streetgrid.transforms.plumbing.spreadsheet import parquet_to_csv
 from streetgrid.transforms.store.deriving import Plan, count_files, totals_name
+from streetgrid.transforms.store.layout import CHECKS
 from streetgrid.transforms.store.output import Output
 from streetgrid.transforms.windows.planning import Size, Window
 from streetgrid.transforms.windows.tables import to_parquet
@@ -30,6 +35,7 @@ class Counts:
     Attributes:
         totals: by camera, in the intervals that were asked for.
         compared: None without labels.
+        checked: what the checks say: those of the labels, or else the output's own.
     """
 
     def __init__(self, output: Output, plan: Plan, interval_s: int, labels: CountLabels | None = None) -> None:
@@ -37,7 +43,11 @@ class Counts:
         self._finest = list(self._by_camera(plan))
         self.totals = [each.per(interval_s) for each in self._finest]
         self.compared: list[Compared] | None = None
-        if labels:
+        given = labels.checks if labels else None
+        self.checked = self._judge(plan, read_checks(f"{output.url}/{CHECKS}") if given is None else given)
+        if given is not None:
+            self.compared = list(self.checked.compared())
+        elif labels:
             crossings = partial(self._read, "crossings")
             self.compared = labels.compare(self._finest, math.gcd(interval_s, QUARTER_S), plan.windows, crossings)
 
@@ -63,6 +73,23 @@ class Counts:
             parts = storage.each_of(partial(read_record, WindowTotals), urls)
             self._busiest[name] = windows[max(range(len(parts)), key=lambda row: sum(parts[row].tracks.values()))]
             yield sum_camera(self._output.cameras.named(name), self._output.settings.classes, parts)
+
+    def _judge(self, plan: Plan, checks: Sequence[Check] | None) -> Checked:
+        windows, sizes = defaultdict[str, list[Window]](list), {}
+        for window in plan.windows if checks else ():
+            sizes[window.camera.name] = window.size
+            for name in {each.video.name for _, linked in window.recordings for each in linked}:
+                windows[name].append(window)
+        read = cache(partial(self._read, "crossings"))
+
+        def crossings(video: str) -> list[dict]:
+            return [
+                row for window in windows[video] for row in read(window).filter(pc.field("video") == video).to_pylist()
+            ]
+
+        videos = (each for each in plan.videos if each.name in windows)
+        footage = [Footage(v.name, v.version.content, v.end_s, v.camera, sizes[v.camera.name]) for v in videos]
+        return judge_checks(checks or (), footage, crossings)
 
     def _read(self, table: str, window: Window) -> pa.Table:
         (file,) = (each for each in count_files(window).items() if each[0].startswith(table))

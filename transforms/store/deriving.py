@@ -9,8 +9,8 @@ from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.records import Problem, Video
 from streetgrid.schemas.tables import CROSSINGS, DETECTIONS, FRAMES, TRACKS
 from streetgrid.transforms.cameras.naming import compile_glob
-from streetgrid.transforms.counting.checks import check_rows, check_shapes
 from streetgrid.transforms.counting.crossings import WindowEvents
+from streetgrid.transforms.counting.refusals import check_rows, check_shapes
 from streetgrid.transforms.counting.tables import crossings_table
 from streetgrid.transforms.counting.totals import WindowTotals
 from streetgrid.transforms.observing.options import check

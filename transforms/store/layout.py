@@ -1,6 +1,7 @@
 """Where an output keeps what. A reader needs no more of the store than this."""
 
 import glob
+from collections.abc import Collection
 from typing import Any
 from urllib.parse import quote
 
@@ -12,6 +13,10 @@ BY_CAMERA = ("detections", "frames", "tracks", "crossings")
 TABLES = (*BY_CAMERA, "videos", "errors", "metrics", "counts", "flows", "movements", "zones")
 MANIFEST, REPORT_JSON, REPORT_HTML = "run.json", "report.json", "report.html"
 WORKBOOK = "survey.xlsx"
+CHECKS, CAMERAS = (
+    "checks.json",
+    "cameras.toml",
+)  # which `review` writes. They are the user's, so no command removes them
 PRIVATE = "_streetgrid"
 PUBLISHED, JOURNAL, STAGED = f"{PRIVATE}/published.json", f"{PRIVATE}/journal.json", f"{PRIVATE}/staged"
 MAX_NAME_BYTES = 255
@@ -51,17 +56,17 @@ def published_url(output: str, path: str) -> str:
     return f"{output}/{path}"
 
 
-def table_globs(output: str) -> dict[str, list[str]]:
+def table_globs(output: str, tables: Collection[str] = TABLES) -> dict[str, list[str]]:
     """What to read for each of the tables that the output has.
 
     If a command was killed while it published, these are the files that it was about to leave, wherever they now are.
     """
     if not storage.info(f"{output}/{JOURNAL}"):
-        held = (table for table in TABLES if storage.holds_any(f"{output}/{table}", ".parquet"))
+        held = (table for table in tables if storage.holds_any(f"{output}/{table}", ".parquet"))
         return {table: [f"{glob.escape(output)}/{table}/**/*.parquet"] for table in held}
     staged, globs = {f"{STAGED}/{name}" for name in storage.names(f"{output}/{STAGED}")}, dict[str, list[str]]()
     for path, digest in storage.read_json(f"{output}/{JOURNAL}")["after"]["files"].items():
-        if (table := path.partition("/")[0]) in TABLES:
+        if (table := path.partition("/")[0]) in tables:
             place = waiting if (waiting := staged_path(path, digest)) in staged else path
             globs.setdefault(table, []).append(glob.escape(f"{output}/{place}"))
     return globs

@@ -52,6 +52,14 @@ class Manifest:
     def cameras_url(self) -> str | None:
         return next((file.url for file in (self.count_cameras, self.run_cameras) if file), None)
 
+    @property
+    def catalog_path(self) -> str:
+        return f"{PRIVATE}/{self.generation}/catalog.json"
+
+    @property
+    def observations_path(self) -> str:
+        return f"{PRIVATE}/{self.generation}/observations"
+
     def cameras(self) -> tuple[Camera, ...]:
         """A count's file gives what is counted. Of the other keys, those that it leaves out are the run's."""
         of_run = {camera.name: camera for camera in self.run_cameras.cameras} if self.run_cameras else {}
@@ -68,10 +76,15 @@ class Manifest:
 
     def with_cameras(self, url: str | None, for_run: bool) -> "Manifest":
         """With the file that a command was given or, if none, with those of before as they are now."""
-        if url and (for_run or (self.run_cameras and url == self.run_cameras.url)):
-            return replace(self, run_cameras=CamerasFile.read(url), count_cameras=None)
-        of_count = CamerasFile.read(url) if url else self.count_cameras and self.count_cameras.read_again()
-        return replace(self, run_cameras=self.run_cameras and self.run_cameras.read_again(), count_cameras=of_count)
+        if url:
+            return self.with_file(CamerasFile.read(url), for_run)
+        of_run, of_count = (file and file.read_again() for file in (self.run_cameras, self.count_cameras))
+        return replace(self, run_cameras=of_run, count_cameras=of_count)
+
+    def with_file(self, file: CamerasFile, for_run: bool = False) -> "Manifest":
+        if for_run or (self.run_cameras and file.url == self.run_cameras.url):
+            return replace(self, run_cameras=file, count_cameras=None)
+        return replace(self, run_cameras=self.run_cameras and self.run_cameras.read_again(), count_cameras=file)
 
 
 def read_manifest(output: str) -> Manifest | None:
@@ -85,6 +98,12 @@ def read_manifest(output: str) -> Manifest | None:
         header |= {"settings": settings, "generation": FORMAT_1, "run_cameras": cameras}
         header["count_cameras"] = last_given and cameras | {"url": last_given}
     return from_fields(Manifest, header, f"{output}/{MANIFEST}")
+
+
+def manifest_of_run(output: str) -> Manifest:
+    if (read_header(output) or {}).get("command") != "run" or not (stored := read_manifest(output)):
+        raise UsageError(f"{output} is not an output of streetgrid run")
+    return stored
 
 
 def write_manifest(output: str, manifest: Manifest) -> None:

@@ -19,9 +19,9 @@ from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.plumbing.records import find_record
 from streetgrid.transforms.store.catalog import Catalog
 from streetgrid.transforms.store.journal import Published, Publisher
-from streetgrid.transforms.store.layout import PRIVATE, partition, published_url, read_header
+from streetgrid.transforms.store.layout import PRIVATE, partition, published_url
 from streetgrid.transforms.store.lease import Busy
-from streetgrid.transforms.store.manifest import Manifest, read_manifest, write_manifest
+from streetgrid.transforms.store.manifest import Manifest, manifest_of_run, read_manifest, write_manifest
 from streetgrid.transforms.store.migration import migrate, read_old_catalog
 from streetgrid.transforms.store.model_copy import find_model, keep_model
 from streetgrid.transforms.store.moved import check_moved
@@ -107,9 +107,7 @@ def _with_pace(given: dict[str, Any]) -> dict[str, Any]:
 
 def for_deriving(output: storage.Location, cameras: storage.Location | None = None, on_cluster: bool = False) -> Output:
     """A run's output, to read, or to make tables of with no video."""
-    url = storage.canonical(output)
-    if (read_header(url) or {}).get("command") != "run" or not (stored := read_manifest(url)):
-        raise UsageError(f"{url} is not an output of streetgrid run")
+    stored = manifest_of_run(url := storage.canonical(output))
     if Publisher(url).read().generation is not None and not _is_finished(url, stored):
         raise UsageError(f"{url} is being overwritten; repeat streetgrid run, to finish that first")
     manifest = stored.with_cameras(None if cameras is None else storage.canonical(cameras), for_run=False)

@@ -60,7 +60,7 @@ class Output:
         self.run_id, self.monitor, self.publisher = uuid.uuid4().hex, Monitor(), Publisher(url)
         self.lease = Lease(url, self.run_id, self.monitor, on_cluster)
         self._own = f"{PRIVATE}/{manifest.generation}"
-        self.catalog_path, self.observations = f"{self._own}/catalog.json", f"{url}/{self._own}/observations"
+        self.catalog_path, self.observations = manifest.catalog_path, f"{url}/{manifest.observations_path}"
         self._pending, self._derived = f"{url}/{self._own}/pending", f"{url}/{self._own}/derived"
 
     @contextlib.contextmanager

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from multiprocessing import Pipe
 from typing import Any
 
@@ -131,6 +131,14 @@ def borrow_decoder() -> Iterator[Decoder]:
 def supervised_probe(url: str) -> Probe:
     with borrow_decoder() as decoder:
         return decoder.probe(url)
+
+
+def batches_of(url: str, probe: Probe, frames: Sequence[int], fit: Sizing) -> Iterator[FrameBatch]:
+    """Some frames of a video, by their indices. A batch's pixels are overwritten once the next is asked for."""
+    if len(frames):
+        start = int(probe.keyframes[probe.keyframes <= min(frames)][-1])
+        with borrow_decoder() as decoder:
+            yield from decoder.batches(probe.segment(url, start, max(frames) + 1, only=tuple(frames)), fit, 8)
 
 
 def header_if_there(root: str, name: str) -> tuple[str | None, float] | None:

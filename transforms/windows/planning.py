@@ -116,6 +116,11 @@ def usual_size(videos: Sequence[Video]) -> Size:
     frames = Counter[Size]()
     for version in (video.version for video in videos):
         frames[version.width or 0, version.height or 0] += version.length
+    return commonest_size(frames)
+
+
+def commonest_size(frames: Mapping[Size, int]) -> Size:
+    """The size that has the most frames, and of several the largest."""
     return max(sorted(frames, reverse=True), key=frames.__getitem__)
 
 

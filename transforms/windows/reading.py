@@ -93,11 +93,11 @@ def read_own(window: Window, recording: Recording, floor: float) -> PlacedFrames
     return PlacedFrames.join([_read(window, each, 0, WINDOW, floor) for each in recording.videos])
 
 
-def read_for_tracking(window: Window, recording: Recording, floor: float) -> PlacedFrames:
-    """The frames of the hour and its margins, in order of time, and each moment once."""
-    starts_us = (max(-MARGIN, each.offset_us + each.skip_us) for each in recording.videos)
+def read_for_tracking(window: Window, recording: Recording, floor: float, reach_us: tuple[int, int]) -> PlacedFrames:
+    """The frames between two times of the window, in order, and each moment once."""
+    starts_us = (max(reach_us[0], each.offset_us + each.skip_us) for each in recording.videos)
     parts = zip(recording.videos, starts_us, strict=True)
-    return PlacedFrames.join([_read(window, each, start_us, WINDOW + MARGIN, floor) for each, start_us in parts])
+    return PlacedFrames.join([_read(window, each, start_us, reach_us[1], floor) for each, start_us in parts])
 
 
 def read_overlaps(window: Window, floor: float) -> list[PlacedFrames]:

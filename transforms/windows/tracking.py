@@ -17,10 +17,11 @@ from streetgrid.schemas.observations import WEAK_SCORE
 from streetgrid.schemas.records import digest_of
 from streetgrid.schemas.tables import COMPRESSION
 from streetgrid.transforms.windows.linking import SECOND
-from streetgrid.transforms.windows.planning import WINDOW, Recording, Window
+from streetgrid.transforms.windows.planning import MARGIN, WINDOW, Recording, Window
 from streetgrid.transforms.windows.reading import MARKS, PlacedFrames, read_for_tracking, read_overlaps
 from streetgrid.transforms.windows.speeds import ground_motion
 
+WITH_MARGINS = (-MARGIN, WINDOW + MARGIN)
 ID_BASES = 999 * 10**12  # so an id has at most 15 digits, which a float and a spreadsheet keep
 IDS_PER_FRAME = 1009  # more than a frame has boxes; a prime, so that the last digits of ids differ
 
@@ -48,15 +49,18 @@ class TrackedWindow:
         return buffer.getvalue()
 
 
-def track_window(window: Window, packed: bytes | None = None, floor: float = WEAK_SCORE) -> TrackedWindow:
+def track_window(
+    window: Window, packed: bytes | None = None, floor: float = WEAK_SCORE, reach_us: tuple[int, int] = WITH_MARGINS
+) -> TrackedWindow:
     """Reads a window's observations, tracks them, and fills each track's frames.
 
     Args:
         packed: `packed_tracks` of an earlier call, which are then not worked out again.
         floor: the lowest score to read. Boxes that are too weak to link are only carried to the frames near them.
+        reach_us: from when to when to read, on the window's clock.
     """
     floor = min(floor, window.settings.min_score)
-    parts = [read_for_tracking(window, recording, floor) for recording in window.recordings]
+    parts = [read_for_tracking(window, recording, floor, reach_us) for recording in window.recordings]
     parts += read_overlaps(window, floor)
     whole = PlacedFrames.join(parts)
     sightings = _sightings(window, whole, np.concatenate([after_gap(part) for part in parts]))
