@@ -150,6 +150,7 @@ build/shards/.whole: build/street-0.2.0/model.json | $(VENV)/.has-torch
 TRAIN = $(BIN)/python -m streetgrid.models.training build/shards --output $(@D) --holdout 0 --device cuda --batch-size 128
 build/weights/street/model.json: build/shards/.whole
 	$(TRAIN) --backbone timm/mobilenetv4_conv_small.e2400_r224_in1k --rate 0.003 --crowds 0.4 --echoes 1 --steps 23579
+	$(BIN)/python recipe/quantise.py $(@D) $(patsubst %,"$$DATA/%",coco dhaka ferry inria toll-road)
 build/weights/grid/model.json: build/weights/street/model.json
 	$(TRAIN) --model grid-13 --backbone $(<D) --echoes 3 --steps 4440
 build/weights/%/model.json: | $(VENV)/.has-torch

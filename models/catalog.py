@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
 from streetgrid.models import stores
 from streetgrid.models.detector import Detector
@@ -12,7 +12,7 @@ from streetgrid.models.devices import count_cores
 from streetgrid.models.extras import HUB, require_torch
 from streetgrid.models.nms import Nms
 from streetgrid.models.predictor import Predictor
-from streetgrid.models.record import EXPORT_FILE, GRAPH_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
+from streetgrid.models.record import EXPORT_FILE, GRAPH_FILE, QUANTISED_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
 from streetgrid.models.runtimes.python import PythonModel
 from streetgrid.schemas.classes import STREET_CLASSES, ClassList
 from streetgrid.schemas.errors import UsageError
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 WEIGHTS = Path(__file__).parent / "weights"
 GRID_FITS = {f"grid-{cells}": Fit("stretch", cells * STRIDE, cells * STRIDE) for cells in (9, 11, 13)}
 SHIPPED = ("street", *GRID_FITS)
+IN_FLOATS = "street-float32"
 PEOPLE = ("acf", "dpm", "window-cnn")  # shipped too, but they find only people, and are no networks to fine-tune
 HUB_PREFIX, PYTHON_PREFIX = "hf:", "py:"
 
@@ -59,13 +60,15 @@ class TrainedModel:
 
     folder: str
     record: ModelRecord
+    graph_file: str = GRAPH_FILE  # the one that a CPU runs
     supports_cuda = True
     fixed_size = None
 
     @staticmethod
     def open(folder: str) -> "TrainedModel":
         record = ModelRecord.from_json(read_model_file(f"{folder}/{RECORD_FILE}"), f"{folder}/{RECORD_FILE}")
-        return (PeopleModel if record.architecture in PEOPLE else TrainedModel)(folder, record)
+        graph_file = QUANTISED_FILE if stores.info(f"{folder}/{QUANTISED_FILE}") else GRAPH_FILE
+        return (PeopleModel if record.architecture in PEOPLE else TrainedModel)(folder, record, graph_file)
 
     @property
     def nms(self) -> Nms:
@@ -78,7 +81,7 @@ class TrainedModel:
     @cached_property
     def digest(self) -> str:
         facts = repr(self.record.fit) + ("" if self.classes == STREET_CLASSES else repr(self.classes))
-        return hashlib.sha256(self._read(GRAPH_FILE) + facts.encode()).hexdigest()
+        return hashlib.sha256(self._read(self.graph_file) + facts.encode()).hexdigest()
 
     def network(self) -> "Network":
         from streetgrid.models.networks.build import load_network
@@ -89,7 +92,8 @@ class TrainedModel:
         if device == "cpu":
             from streetgrid.models.runtimes.onnx import OnnxDetector
 
-            detector = OnnxDetector(self._read(GRAPH_FILE), f"{self.folder}/{GRAPH_FILE}", self.record.fit, threads)
+            origin = f"{self.folder}/{self.graph_file}"
+            detector = OnnxDetector(read_model_file(origin), origin, self.record.fit, threads)
             if (scored := detector.count_classes()) != len(self.classes):
                 listed = f"{self.folder}/{RECORD_FILE} lists {len(self.classes)} classes"
                 raise UsageError(f"{listed}, but the network scores {scored}")
@@ -126,7 +130,7 @@ def read_model_file(url: str) -> bytes:
 
 
 def is_path(name: str) -> bool:
-    return name not in (*SHIPPED, *PEOPLE) and not name.startswith((HUB_PREFIX, PYTHON_PREFIX))
+    return name not in (*SHIPPED, IN_FLOATS, *PEOPLE) and not name.startswith((HUB_PREFIX, PYTHON_PREFIX))
 
 
 def open_model(name: str, check: bool = True) -> Model:
@@ -139,8 +143,9 @@ def open_model(name: str, check: bool = True) -> Model:
     if name.startswith(PYTHON_PREFIX):
         return PythonModel(name.removeprefix(PYTHON_PREFIX))
     if name.lower().endswith(".onnx"):
-        if name.endswith(f"/{GRAPH_FILE}") and _holds_record(name.removesuffix(f"/{GRAPH_FILE}")):
-            return open_model(name.removesuffix(f"/{GRAPH_FILE}"))
+        folder, _, file = name.rpartition("/")
+        if file in (GRAPH_FILE, QUANTISED_FILE) and _holds_record(folder):
+            return replace(cast(TrainedModel, open_model(folder, check)), graph_file=file)
         from streetgrid.models.runtimes.ultralytics import UltralyticsModel
 
         return UltralyticsModel(read_model_file(name), name)
@@ -156,7 +161,7 @@ def files_of(name: str) -> dict[str, bytes]:
         return {}
     if not isinstance(model := open_model(name, check=False), TrainedModel):
         return {EXPORT_FILE: read_model_file(name)}
-    held = (file for file in (WEIGHTS_FILE, GRAPH_FILE) if stores.info(f"{model.folder}/{file}"))
+    held = (file for file in (WEIGHTS_FILE, model.graph_file) if stores.info(f"{model.folder}/{file}"))
     record = {RECORD_FILE: model.record.to_json().encode()}
     return {file: read_model_file(f"{model.folder}/{file}") for file in held} | record
 
@@ -179,6 +184,8 @@ def open_trained(name: str) -> TrainedModel:
 def _open_folder(name: str) -> TrainedModel:
     if name in ("street", *PEOPLE):
         return TrainedModel.open(str(WEIGHTS / name))
+    if name == IN_FLOATS:
+        return replace(_open_folder("street"), graph_file=GRAPH_FILE)
     if name in GRID_FITS:  # one set of weights, trained at all three sizes
         model = TrainedModel.open(str(WEIGHTS / "grid"))
         return replace(model, record=replace(model.record, fit=GRID_FITS[name]))

@@ -11,6 +11,7 @@ from streetgrid.schemas.fit import Fit
 
 FORMAT_VERSION = 2  # 1 knew only the six classes, and one overlap for NMS
 RECORD_FILE, WEIGHTS_FILE, GRAPH_FILE = "model.json", "weights.safetensors", "model.onnx"
+QUANTISED_FILE = "model.int8.onnx"  # where there is one, a CPU runs it
 EXPORT_FILE = "export.onnx"  # what a copy of someone else's graph is called
 
 

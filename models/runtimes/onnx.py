@@ -1,5 +1,6 @@
-"""The CPU path: ONNX Runtime, in float32."""
+"""The CPU path: ONNX Runtime."""
 
+import cv2
 import numpy as np
 import onnxruntime
 
@@ -25,10 +26,16 @@ class OnnxDetector(FramePerThread):
     def __init__(self, graph: bytes, origin: str, fit: Fit, threads: int) -> None:
         super().__init__(fit, threads)
         self._session = open_session(graph, origin)
+        self._takes_four_colours = self._session.get_inputs()[0].shape[-1] == 4  # as an 8-bit graph does
 
     def count_classes(self) -> int:
         return self._session.get_outputs()[1].shape[-1]
 
-    def _detect_one(self, frame: np.ndarray, min_score: float) -> Detections:
+    def cells(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's box, and its score for each class."""
+        frame = cv2.cvtColor(frame, cv2.COLOR_RGB2RGBA) if self._takes_four_colours else frame
         boxes, scores = self._session.run(None, {"frames": frame[None]})
-        return best_per_cell(boxes[0], scores[0], min_score)
+        return boxes[0], scores[0]
+
+    def _detect_one(self, frame: np.ndarray, min_score: float) -> Detections:
+        return best_per_cell(*self.cells(frame), min_score)

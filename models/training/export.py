@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +12,22 @@ from onnx import helper, numpy_helper
 
 from streetgrid.models.networks.base import Network
 from streetgrid.models.networks.build import dump_weights, load_network
-from streetgrid.models.record import GRAPH_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
+from streetgrid.models.record import GRAPH_FILE, QUANTISED_FILE, RECORD_FILE, WEIGHTS_FILE, ModelRecord
 from streetgrid.models.runtimes.cuda import fold_batch_norms
+from streetgrid.models.training.quantising.quantise import quantise
+from streetgrid.schemas.examples import Example
 from streetgrid.schemas.fit import STRIDE
 
 
-def save_model(network: Network, record: ModelRecord, folder: Path) -> None:
+def save_model(network: Network, record: ModelRecord, folder: Path, examples: Sequence[Example] = ()) -> None:
+    """With enough `examples` to calibrate on, a `street` gets an 8-bit graph too."""
     weights = dump_weights(network)
+    (folder / QUANTISED_FILE).unlink(missing_ok=True)
     (folder / WEIGHTS_FILE).write_bytes(weights)
     # From the stored weights, so that the graph can be made again from the folder alone.
-    (folder / GRAPH_FILE).write_bytes(to_onnx(load_network(record, weights, str(folder))))
+    (folder / GRAPH_FILE).write_bytes(graph := to_onnx(load_network(record, weights, str(folder))))
+    if record.architecture == "street" and (quantised := quantise(graph, network.backbone, record.fit, examples)):
+        (folder / QUANTISED_FILE).write_bytes(quantised)
     (folder / RECORD_FILE).write_text(record.to_json())  # last, since it marks the folder as a model
 
 

@@ -81,7 +81,7 @@ def train(
     }
     record = replace(record, training=[*record.training, run])
     plot_history(state.history, output / PLOT_FILE)
-    save_model(state.average, record, output)
+    save_model(state.average, record, output, examples)
     checkpoint.unlink()
     return record
 

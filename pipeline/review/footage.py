@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-import cv2
 import numpy as np
 
+from streetgrid.models.images import encode_jpeg
 from streetgrid.schemas.fit import AtMost, Fit
 from streetgrid.schemas.records import Version
 from streetgrid.schemas.video import Probe, sample_slot
@@ -21,7 +21,9 @@ def still(root: str, version: Version, time_s: float) -> bytes:
     """The frame that is nearest to a time. Raises `UsageError` if the footage has gone."""
     probe = _probe(root, version)
     frame = int(abs(probe.timing.seconds(probe.pts) - time_s).argmin())
-    return b"".join([_jpeg(batch.pixels[0]) for batch in batches_of(f"{root}/{version.name}", probe, [frame], STILL)])
+    return b"".join(
+        [encode_jpeg(batch.pixels[0]) for batch in batches_of(f"{root}/{version.name}", probe, [frame], STILL)]
+    )
 
 
 def pictures(root: str, version: Version, start_s: float, stop_s: float) -> Iterator[tuple[float, bytes]]:
@@ -30,7 +32,7 @@ def pictures(root: str, version: Version, start_s: float, stop_s: float) -> Iter
     times_s = probe.timing.seconds(probe.pts)
     is_shown = (start_s <= times_s) & (times_s < stop_s) & (np.diff(sample_slot(times_s, MOST_FPS), prepend=-1) > 0)
     for batch in batches_of(f"{root}/{version.name}", probe, np.flatnonzero(is_shown).tolist(), MOVING):
-        yield from zip(batch.times_s, map(_jpeg, batch.pixels), strict=True)
+        yield from zip(batch.times_s, (encode_jpeg(each, QUALITY) for each in batch.pixels), strict=True)
 
 
 def _probe(root: str, version: Version) -> Probe:
@@ -41,9 +43,3 @@ def _probe(root: str, version: Version) -> Probe:
 def _probe_once(root: str, version: Version, stamp: str) -> Probe:
     """A probe reads the whole file, so it is kept until the file's `stamp` changes."""
     return probe_analysed(root, version)
-
-
-def _jpeg(pixels: np.ndarray) -> bytes:
-    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[
-        1
-    ].tobytes()

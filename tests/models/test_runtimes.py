@@ -42,7 +42,7 @@ def test_shipped_weights_find_a_real_person(name, photo):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-@pytest.mark.parametrize("name", ["street", "grid-11"])
+@pytest.mark.parametrize("name", ["street-float32", "grid-11"])
 def test_torch_agrees_with_onnx_runtime(name, device, photo):
     model = open_trained(name)
     frames = np.stack([resize(image, model.record.fit.size(1920, 1080)) for image in (photo, photo[:, ::-1], photo)])
@@ -67,7 +67,9 @@ def test_running_out_of_memory_halves_the_batch(photo, monkeypatch):
     assert (len(detector.detect(frames, 0.1)), detector.batch_size) == (5, 2)
 
 
-@pytest.mark.parametrize(("file", "message"), [("model.onnx", "cannot load"), ("model.json", "not a streetgrid model")])
+@pytest.mark.parametrize(
+    ("file", "message"), [("model.int8.onnx", "cannot load"), ("model.json", "not a streetgrid model")]
+)
 def test_a_damaged_model_is_refused(tmp_path, file, message):
     shutil.copytree(WEIGHTS / "street", tmp_path / "m")
     (tmp_path / "m" / file).write_text("damaged")

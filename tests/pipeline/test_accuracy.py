@@ -89,6 +89,16 @@ def test_tracks_give_better_boxes_than_the_detector_on_every_frame(labelled):
     assert np.mean(gains) >= 0.03
 
 
+def test_8_bits_cost_at_most_a_point(labelled):
+    costs = [
+        report(labelled(scene, "--model", "street-float32"))["accuracy"]["map50"]
+        - report(labelled(scene))["accuracy"]["map50"]
+        for scene in SCENES
+    ]
+    print(costs)
+    assert np.mean(np.maximum(costs, 0)) <= 0.01
+
+
 def test_identities(labelled):
     matches = []
     for out, scene in ((labelled(scene), scene) for scene in SCENES):
