@@ -12,6 +12,7 @@ MAX_PIXELS = 8192 * 8192
 MOTION_GRID = (64, 36)  # columns and rows, whatever the picture's shape
 NOISE = 14  # grey levels by which a thumbnail's pixel may change while nothing happens
 ANCHORS_A_SECOND = 2  # at most
+LONGEST_UNFILTERED, LEAST_UNFILTERED = 64, 1280 * 960  # frames between keyframes, and pixels
 PAST_THE_LIMIT = f"past the limit of {MAX_PIXELS >> 20} megapixels"
 
 
@@ -70,6 +71,15 @@ class Probe:
         slots = sample_slot(self.timing.seconds(self.pts[self.keyframes]), ANCHORS_A_SECOND)
         return self.keyframes[np.diff(slots, prepend=-np.inf) > 0]
 
+    @cached_property
+    def may_skip_deblocking(self) -> bool:
+        """Whether the detector can do without the loop filter, which is a fifth of decoding.
+
+        Shrinking hides the blocks. But the errors add up from one keyframe to the next, so those must be near.
+        """
+        is_often_keyed = np.diff(self.keyframes, append=len(self.pts)).max() <= LONGEST_UNFILTERED
+        return bool(self.codec in ("h264", "hevc") and self.width * self.height >= LEAST_UNFILTERED and is_often_keyed)
+
     def segment(
         self, url: str, start: int, stop: int, fps: float | None = None, only: tuple[int, ...] | None = None
     ) -> "Segment":
@@ -78,7 +88,8 @@ class Probe:
         first_bytes = self.keyframe_bytes.get(int(self.pts[start]))
         anchors = zlib.compress(np.isin(np.arange(start, stop), self.anchors).tobytes())
         following = self._following(stop, fps) if only is None else None
-        return Segment(url, start, stop, self.timing, steps, first_bytes, previous_s, fps, only, anchors, following)
+        facts = (steps, first_bytes, previous_s, fps, only, anchors, following, self.may_skip_deblocking)
+        return Segment(url, start, stop, self.timing, *facts)
 
     def _following(self, stop: int, fps: float | None) -> tuple[int, int] | None:
         times_s = self.timing.seconds(self.pts[stop - 1 : stop + 1000])
@@ -101,6 +112,7 @@ class Segment:
     only: tuple[int, ...] | None  # these frames and no others
     packed_anchors: bytes
     following: tuple[int, int] | None  # the index and the pts of the next segment's first analysed frame
+    may_skip_deblocking: bool = False
 
     @property
     def anchors(self) -> np.ndarray:

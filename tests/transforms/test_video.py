@@ -7,13 +7,17 @@ import av
 import numpy as np
 import pytest
 
+from streetgrid.models.images import resize
 from streetgrid.schemas.errors import UsageError
+from streetgrid.schemas.fit import Fit
+from streetgrid.schemas.video import Pace
 from streetgrid.transforms.observing.planning import cut
 from streetgrid.transforms.video import container
 from streetgrid.transforms.video.decode import SegmentDecoder
 from streetgrid.transforms.video.errors import Unreadable
 from streetgrid.transforms.video.listing import Archive
 from streetgrid.transforms.video.probe import probe
+from streetgrid.transforms.video.scale import Scaler
 from support.blobs import FIT
 from support.footage import OPEN_GOPS, picture, write_video
 
@@ -81,6 +85,32 @@ def test_a_stamp_on_the_wrong_frame_of_a_program_stream_shifts_no_time(tmp_path)
         slipped += len(set(stamps)) < len(stamps)
         assert [frame.time_s for frame in decode(path)] == pytest.approx(list(np.arange(45) / 10), abs=1e-3)
     assert slipped
+
+
+@pytest.mark.parametrize("size", [(100, 60), (33, 50), (21, 11)])
+@pytest.mark.parametrize("pixel_format", ["yuv420p", "yuvj422p"])
+def test_shrinking_gives_what_ffmpeg_would(size, pixel_format):
+    image = resize(np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8), (161, 97))
+    frame = av.VideoFrame.from_ndarray(image).reformat(format=pixel_format, dst_colorspace="ITU709")
+    theirs = frame.reformat(*size, interpolation="AREA").to_ndarray(format="rgb24")
+    assert abs(Scaler(Fit("stretch", *size))(frame, 1).astype(int) - theirs).mean() < 2
+
+
+def test_the_loop_filter_is_skipped_only_where_its_errors_stay_small(tmp_path, monkeypatch):
+    def pixels(path, pace, seconds=1e9):
+        found = probe(str(path))
+        segments = (found.segment(str(path), *ends) for ends in cut(found, 0, len(found.pts), seconds))
+        return [frame.pixels.tobytes() for each in segments for frame in SegmentDecoder(each, FIT, pace=pace)]
+
+    near, far = (
+        write_video(tmp_path / f"{keyint}.mp4", 70, options={"x264-params": f"keyint={keyint}:scenecut=0:crf=35"})
+        for keyint in (10, 70)
+    )
+    tracked, per_frame = Pace(10), Pace(np.inf)
+    assert pixels(near, tracked) == pixels(near, None)  # it is too small to be shrunk
+    monkeypatch.setattr("streetgrid.schemas.video.LEAST_UNFILTERED", 0)
+    assert pixels(near, tracked, 1) == pixels(near, tracked) != pixels(near, per_frame) == pixels(near, None)
+    assert pixels(far, tracked) == pixels(far, None)
 
 
 def test_segments_start_at_keyframes(tmp_path):

@@ -1,9 +1,11 @@
 """Decodes a segment of a video to the same pixels, wherever the segment begins and ends."""
 
 import contextlib
+import math
+from bisect import bisect
 from collections.abc import Callable, Generator, Iterator
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -71,9 +73,11 @@ class SegmentDecoder:
     def _decoded(self) -> Iterator[Decoded]:
         """With a pace, the next segment's first frame comes too: only it tells whether the view moves or cuts there."""
         segment = self._segment
-        anchors, last = np.append(segment.anchors, segment.stop if segment.following else np.inf), -1
+        anchors, last = [*segment.anchors.tolist(), segment.stop if segment.following else math.inf], -1
         for margin_s in SEEK_MARGINS_S if segment.start else (None,):
             with contextlib.suppress(_LandedWrong), self._open() as (container, stream):
+                if segment.may_skip_deblocking and self._pace and self._pace.detect_fps != math.inf:
+                    stream.codec_context.options |= {"skip_loop_filter": "all"}
                 first_size, first_aspect = (stream.width, stream.height), stream.sample_aspect_ratio
                 indexed = segment.timing.mode == "indexed"
                 frames = self._by_index(container, stream, margin_s) if indexed else self._by_count(container, stream)
@@ -83,7 +87,7 @@ class SegmentDecoder:
                     # The container's pixel aspect overrides the codec's, until the picture's size changes.
                     same = (frame.width, frame.height) == first_size
                     aspect = first_aspect if same else stream.codec_context.sample_aspect_ratio
-                    is_anchor, last = bool(np.diff(anchors.searchsorted([last, index], "right"))[0]), index
+                    is_anchor, last = bisect(anchors, last) != bisect(anchors, index), index
                     yield Decoded(index, time_s, frame, _plausible(aspect), follows, is_anchor)
                 return
 
@@ -174,5 +178,6 @@ class SegmentDecoder:
                 last_slot = slot
 
 
+@cache
 def _plausible(pixel_aspect: Fraction | None) -> Fraction:
     return pixel_aspect if pixel_aspect and 1 / 8 <= pixel_aspect <= 8 else Fraction(1)

@@ -14,7 +14,8 @@ from streetgrid.schemas.video import ViewChange, sample_slot
 from streetgrid.transforms.video.view import View, changes, thumbnail
 
 CHECK_S = 0.06  # frames that are closer than this to the last one checked are not worth a thumbnail
-SLOW_S, STILL_S = 0.15, 1.9  # the least time between two looks at slow traffic, and the most at an empty street
+SLOW_S = 0.15  # the least time between two looks at slow traffic
+STILL_S = 2.1  # the most at an empty street: just over the usual time between keyframes, which get a look anyway
 LEAST_CHANGE = 3  # pixels of a thumbnail: a distant walker
 LEAST_BLOB = 12  # pixels of a thumbnail; anything smaller is too far off to set the pace
 LEFT_BEHIND = 0.5  # the share of a moving blob that lies outside what moved at the last look

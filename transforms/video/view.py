@@ -1,13 +1,14 @@
 """Tells from small grey pictures what moves, and when the camera itself does, or cuts to another scene."""
 
 import math
+from functools import cache
 
 import cv2
 import numpy as np
 from av.video.frame import VideoFrame
 
 from streetgrid.schemas.video import MOTION_GRID, NOISE, ViewChange
-from streetgrid.transforms.video.scale import quarter_turns
+from streetgrid.transforms.video.scale import pixels_of, quarter_turns
 
 THUMBNAIL_SIDE = 320
 BLANK = 2.0  # the standard deviation of a picture that shows nothing
@@ -25,7 +26,7 @@ STILL = (0.0, 0.0)
 def thumbnail(frame: VideoFrame) -> np.ndarray:
     """Upright and grey. Each pixel is the mean of up to sixteen, which quietens the sensor's noise."""
     plane = (frame if frame.format.name in _WITH_GREY_PLANE else frame.reformat(format="gray", threads=1)).planes[0]
-    grey = np.asarray(plane).reshape(-1, plane.line_size)[: frame.height, : frame.width]
+    grey = pixels_of(plane)
     scale = min(0.5, THUMBNAIL_SIDE / max(grey.shape))
     width, height = (max(8, round(side * scale)) for side in (frame.width, frame.height))
     small = cv2.resize(cv2.resize(grey, (2 * width, 2 * height)), (width, height), interpolation=cv2.INTER_AREA)
@@ -66,8 +67,7 @@ class View:
         if np.count_nonzero(before > 0.02) < before.size / 2:
             return STILL
         size = now.shape[::-1]
-        window = cv2.createHanningWindow(size, cv2.CV_32F)
-        shift = cv2.phaseCorrelate(self._reference.astype(np.float32), now.astype(np.float32), window)[0]
+        shift = cv2.phaseCorrelate(self._reference.astype(np.float32), now.astype(np.float32), _window(size))[0]
         if LEAST_SHIFT < math.hypot(*shift) < MOST_SHIFT * min(size):
             matrix = np.column_stack([np.eye(2), shift])
             moved = cv2.warpAffine(self._reference, matrix, size, now.copy(), borderMode=cv2.BORDER_TRANSPARENT)
@@ -82,6 +82,11 @@ class View:
         if is_cut or before.mean() > 0.5:  # too little of it is left to measure by
             self._reference = now
         return None if is_cut else STILL
+
+
+@cache
+def _window(size: tuple[int, int]) -> np.ndarray:
+    return cv2.createHanningWindow(size, cv2.CV_32F)
 
 
 def _smaller(picture: np.ndarray) -> np.ndarray:
