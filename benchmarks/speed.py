@@ -1,91 +1,122 @@
-"""Our whole command against its parts and against Ultralytics YOLO26n, in alternation. Run it on an idle machine.
+"""Our whole command against decoding alone and against Ultralytics YOLO26n, in alternation. Run it on an idle machine.
 
-python benchmarks/speed.py CLIP.mp4 [--peer PYTHON]
+    python benchmarks/speed.py CLIP.mp4 [--peer PYTHON]
+
+The clip is looped. The still scene is its first frame with a sensor's noise, encoded as a camera would.
 """
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import av
+import numpy as np
 from common import PROGRAM, cost_of, loop_video
 
-from streetgrid.models.catalog import load_predictor, open_model
 from streetgrid.models.devices import count_cores
 from streetgrid.schemas.video import Segment
-from streetgrid.transforms.video.decode import SegmentDecoder
 from streetgrid.transforms.video.probe import probe
 
-PEER_SHARES = {"onnx": 1 / 4, "openvino": 1 / 4, "torch": 1 / 16}  # of our own number
-OURS, PEER = "streetgrid run, whole command", "Ultralytics YOLO26n, onnx"
+PEER_SHARES = {"openvino": 1 / 12, "onnx": 1 / 24, "torch": 1 / 48}  # of our frames: its rate is a steady one
+NOISE, BIT_RATE, KEYFRAME_S = 3, 4_000_000, 2  # of the still scene; the first is in grey levels
+OURS, STILL, DECODING = "`streetgrid run`", "A still scene: `streetgrid run`", "Decoding alone"
+Case = Callable[[], float]
 
 
-def side_by_side(work: Callable[..., int], parts: Sequence[object]) -> float:
-    """FPS with a thread for each part. Decoding and detection both release the interpreter's lock."""
-    started = time.perf_counter()
-    with ThreadPoolExecutor(len(parts)) as pool:
-        return sum(pool.map(work, parts)) / (time.perf_counter() - started)
+def write_still_scene(clip: Path, target: Path) -> Path:
+    random = np.random.default_rng(0)
+    with av.open(clip) as source, av.open(target, "w") as output:
+        first, rate = next(source.decode(video=0)), source.streams.video[0].average_rate
+        options = {"preset": "veryfast", "g": str(round(KEYFRAME_S * rate)), "bf": "0"}
+        stream = output.add_stream("libx264", rate, options, width=first.width, height=first.height, bit_rate=BIT_RATE)
+        planes = first.to_ndarray(format="yuv420p")
+        for _ in range(round(4 * KEYFRAME_S * rate)):
+            noisy = np.clip(planes + NOISE * random.standard_normal(planes.shape, np.float32), 0, 255)
+            output.mux(stream.encode(av.VideoFrame.from_ndarray(noisy.astype(np.uint8), "yuv420p")))
+        output.mux(stream.encode())
+    return target
 
 
-def decode_alone(segment: Segment) -> int:
-    with av.open(segment.url) as container:
-        stream = container.streams.video[0]
-        stream.codec_context.thread_count = 1
-        container.seek(int(segment.pts[0]), stream=stream)
-        return sum(1 for _ in zip(range(segment.start, segment.stop), container.decode(stream), strict=False))
+def decoding_fps(video: Path) -> float:
+    """Of half the video, with a part for each core, which is faster than FFmpeg's own threads. No start-up counts."""
+
+    def decode(segment: Segment) -> int:
+        with av.open(segment.url) as container:
+            stream = container.streams.video[0]
+            stream.codec_context.thread_count = 1
+            container.seek(int(segment.pts[0]), stream=stream)
+            return sum(1 for _ in zip(range(segment.start, segment.stop), container.decode(stream), strict=False))
+
+    found, cores = probe(str(video)), count_cores()
+    ends = [int(found.keyframes[len(found.keyframes) * part // (2 * cores)]) for part in range(cores + 1)]
+    segments, started = [found.segment(str(video), *each) for each in pairwise(ends)], time.perf_counter()
+    with ThreadPoolExecutor(cores) as pool:
+        return sum(pool.map(decode, segments)) / (time.perf_counter() - started)
 
 
-def own_cases(video: Path, frames: int, scratch: Path) -> dict[str, Callable[[], float]]:
-    predictor, cores, found = load_predictor(open_model("street")), count_cores(), probe(str(video))
-    batch_size = predictor.detector.batch_size
-    starts = [int(found.keyframes[len(found.keyframes) * part // cores]) for part in range(cores)]
-    segments = [found.segment(str(video), *ends) for ends in pairwise([*starts, frames])]
-    opening = found.segment(str(video), 0, batch_size)
-    batch = [frame.pixels for frame in SegmentDecoder(opening, predictor.useful_size)]
+class Bench:
+    def __init__(self, clip: Path, frames: int, scratch: Path) -> None:
+        self.scratch, self.frames, self.strides = scratch, {}, {}
+        self.video, self.short, self.still = (scratch / f"{name}.mp4" for name in ("loop", "short", "still"))
+        self.frames[self.video] = loop_video(clip, self.video, frames)
+        self.frames[self.short] = loop_video(clip, self.short, frames // 4)
+        self.frames[self.still] = loop_video(write_still_scene(clip, scratch / "once.mp4"), self.still, frames)
 
-    def command(video: Path, frames: int, *options: object, prefix: Sequence[str] = ()) -> float:
-        run = (PROGRAM, "run", video, "--output", scratch / "out", "--overwrite", "--device", "cpu", *options)
-        return frames / cost_of(*prefix, *run).wall_s
+    def ours(self, video: Path, *options: object, prefix: tuple[str, ...] = ()) -> float:
+        """With start-up, tracking, Parquet and the report."""
+        out = self.scratch / f"out-{video.stem}"
+        wall_s = cost_of(
+            *prefix, PROGRAM, "run", video, "--output", out, "--overwrite", "--device", "cpu", *options
+        ).wall_s
+        speed = json.loads((out / "report.json").read_text())["throughput"]
+        self.strides[video, *options] = speed["frames"] / speed["detector_frames"]
+        return self.frames[video] / wall_s
 
-    def detect_alone(_: object) -> int:
-        return sum(len(predictor.predict(batch)) for _ in range(50))
+    def peer(self, python: Path, runtime: str, strided: bool = False) -> float:
+        stride = round(self.strides[self.video,]) if strided else 1
+        frames = round(self.frames[self.video] * PEER_SHARES[runtime])
+        command = [
+            python.absolute(),
+            Path(__file__).with_name("peer.py").absolute(),
+            self.video,
+            runtime,
+            frames,
+            stride,
+        ]
+        offline = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(self.scratch), "CI": "true"}
+        return float(
+            subprocess.check_output(list(map(str, command)), cwd=self.scratch, env=os.environ | offline).split()[-1]
+        )
 
-    longer = scratch / "longer.mp4"  # so that sampling, too, runs for much longer than it takes to start
-    longer_frames = loop_video(video, longer, 2 * frames)
-    one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
-    return {  # what is compared runs back to back, since a shared machine's speed drifts
-        "detect alone": partial(side_by_side, detect_alone, segments),
-        "decode alone": partial(side_by_side, decode_alone, segments),
-        "`--fps 2`, in frames of footage": partial(command, longer, longer_frames, "--fps", 2),
-        OURS: partial(command, video, frames),
-        "the same, with `--per-frame`": partial(command, video, frames, "--per-frame"),
-        "the default, one worker on one core": partial(command, video, frames, "--workers", 1, prefix=one_core),
-    }
-
-
-def peer_fps(python: Path, video: Path, runtime: str, frames: int, scratch: Path) -> float:
-    script = Path(__file__).with_name("peer.py").absolute()
-    command = [python.absolute(), script, video, runtime, str(round(frames * PEER_SHARES[runtime]))]
-    settings = os.environ | {
-        "YOLO_OFFLINE": "1",
-        "YOLO_AUTOINSTALL": "false",
-        "YOLO_CONFIG_DIR": str(scratch),
-        "CI": "true",
-    }
-    return float(subprocess.check_output(command, cwd=scratch, env=settings).split()[-1])  # type: ignore[arg-type]
+    def cases(self, peer: Path | None) -> dict[str, Case]:
+        """What is compared runs back to back, since a shared machine's speed drifts."""
+        one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
+        cases: dict[str, Case] = {DECODING: partial(decoding_fps, self.video), OURS: partial(self.ours, self.video)}
+        if peer:
+            cases |= {f"YOLO26n, {runtime}, every frame": partial(self.peer, peer, runtime) for runtime in PEER_SHARES}
+        cases["`--per-frame`"] = partial(self.ours, self.short, "--per-frame")
+        if peer:
+            cases["YOLO26n, openvino, `vid_stride` at our mean rate"] = partial(self.peer, peer, "openvino", True)
+        return cases | {
+            "`--fps 2`": partial(self.ours, self.video, "--fps", 2),
+            "One worker on one core": partial(self.ours, self.short, "--workers", 1, prefix=one_core),
+            f"A still scene: {DECODING.lower()}": partial(decoding_fps, self.still),
+            STILL: partial(self.ours, self.still),
+        }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clip", type=Path)
     parser.add_argument("--peer", type=Path, help="the Python of an environment that has Ultralytics")
     parser.add_argument("--frames", type=int, default=16000)
@@ -93,26 +124,26 @@ def main() -> None:
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        video = scratch / "loop.mp4"
-        frames = loop_video(options.clip, video, options.frames)
-        footage_fps = frames / probe(str(video)).duration_s
-        cases = own_cases(video, frames, scratch)
-        for runtime in PEER_SHARES if options.peer else ():
-            cases[f"Ultralytics YOLO26n, {runtime}"] = partial(peer_fps, options.peer, video, runtime, frames, scratch)
-        rates: dict[str, list[float]] = {name: [] for name in cases}
+        bench = Bench(options.clip, options.frames, Path(folder))
+        cases, frames = bench.cases(options.peer), bench.frames[bench.video]
+        rates, footage_fps = {name: list[float]() for name in cases}, frames / probe(str(bench.video)).duration_s
         for _ in range(options.rounds):
             for name, case in cases.items():
                 rates[name].append(case())
                 print(f"{name}: {rates[name][-1]:.1f}", file=sys.stderr)
 
-    fps, base = {name: statistics.median(each) for name, each in rates.items()}, PEER if options.peer else OURS
-    print(f"{frames} frames, {count_cores()} cores, median of {options.rounds}\n")
-    print("| | FPS | Range | Ratio |\n|---|---|---|---|")
+    fps = {name: statistics.median(each) for name, each in rates.items()}
+    fastest = max((each for name, each in fps.items() if name.endswith("every frame")), default=np.nan)
+    stride = bench.strides[bench.video,]
+    print(f"{frames} frames, one in {stride:.1f} seen; {count_cores()} cores, median of {options.rounds}\n")
+    print("| | FPS | Range | Of decoding | Against the fastest peer on every frame |\n|---|---|---|---|---|")
     for name, each in rates.items():
-        print(f"| {name} | {fps[name]:.1f} | {min(each):.1f} to {max(each):.1f} | {fps[name] / fps[base]:.2f} |")
-    core_hours = 1000 * footage_fps * count_cores() / fps[OURS]
-    print(f"\n{core_hours:.0f} core-hours per 1,000 hours at {footage_fps:.0f} frames a second")
+        is_still = name.startswith("A still")
+        share = fps[name] / fps[f"A still scene: {DECODING.lower()}" if is_still else DECODING]
+        against = "" if is_still or name == DECODING else f"{fps[name] / fastest:.2f}"
+        print(f"| {name} | {fps[name]:.0f} | {min(each):.0f} to {max(each):.0f} | {share:.0%} | {against} |")
+    hours = " and ".join(f"{1000 * footage_fps * count_cores() / fps[name]:.0f}" for name in (OURS, STILL))
+    print(f"\n{hours} core-hours per 1,000 hours at {footage_fps:.0f} frames a second")
 
 
 if __name__ == "__main__":
