@@ -12,6 +12,7 @@ import pytest
 
 from streetgrid.models.runtimes.onnx import OnnxDetector
 from streetgrid.pipeline import progress
+from streetgrid.transforms.metrics import segments
 from streetgrid.transforms.plumbing.monitor import Monitor
 from support.commands import all_rows, report, rows, spawn, streetgrid, wait_until
 from support.footage import OPEN_GOPS, true_boxes, write_labels, write_video
@@ -245,3 +246,11 @@ def test_query(run, videos, tmp_path, capsys, refusal):
     assert " ok " in capsys.readouterr().out
     assert "colour" in refusal(streetgrid("query", out, "SELECT colour FROM detections"))
     assert "not an output" in refusal(streetgrid("query", videos, "SELECT 1"))
+
+
+def test_a_label_file_is_parsed_once(run, videos, out, monkeypatch):
+    write_video(videos / "a.mp4")
+    parse, calls = segments.read_video_labels, []
+    monkeypatch.setattr(segments, "read_video_labels", lambda *given: calls.append(given) or parse(*given))
+    assert run("--labels", write_labels(videos / "a.json", range(30)), "--segment-seconds", 1) == 0
+    assert (len(calls), report(out)["accuracy"]["classes"]["car"]["labels"]) == (1, 30)

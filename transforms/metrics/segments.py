@@ -1,7 +1,8 @@
 """A run's labels: pairing them with videos, and scoring a window's frames against them."""
 
+from collections import UserDict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +16,10 @@ from streetgrid.transforms.datasets.frames import pair_with_videos, read_video_l
 from streetgrid.transforms.datasets.pictures import beyond_the_end
 from streetgrid.transforms.datasets.recognise import LabelSource
 from streetgrid.transforms.datasets.sets import LabelError, LabelOptions, LabelSet, left_out_note
+from streetgrid.transforms.plumbing.processes import PerProcess
 from streetgrid.transforms.windows.reading import PlacedFrames, rows_by_number
+
+MOST_BOXES_KEPT = 20_000_000  # under a gigabyte
 
 
 @dataclass(frozen=True)
@@ -25,16 +29,25 @@ class VideoLabels:
     sources: Mapping[str, LabelSource]  # by video
     options: LabelOptions
     problems: tuple[Problem, ...] = ()
+    # Beam refers to it weakly, which a plain dict doesn't allow.
+    _parsed: PerProcess[UserDict[str, LabelSet]] = field(default_factory=lambda: PerProcess(UserDict), compare=False)
 
     @classmethod
     def find(cls, location: str, videos: Sequence[str], options: LabelOptions) -> "VideoLabels":
         """Reads them all, so that a broken file stops a run before its hours of work."""
         sources, unused = pair_with_videos(location, videos, options)
-        notes = left_out_note(read_video_labels(source, options) for source in sources.values())
-        return cls(sources, options, tuple(Problem(None, "labels", message) for message in (*unused, *notes)))
+        found = cls(sources, options)
+        notes = left_out_note(map(found.read, sources))
+        return replace(found, problems=tuple(Problem(None, "labels", message) for message in (*unused, *notes)))
 
     def read(self, video: str) -> LabelSet:
-        return read_video_labels(self.sources[video], self.options)
+        """Several steps need them, so a process parses a file only once, as far as its memory allows."""
+        parsed = self._parsed.get()
+        if (found := parsed.get(video)) is None:
+            found = read_video_labels(self.sources[video], self.options)
+            if len(found.labels.frames) * len(self.sources) <= MOST_BOXES_KEPT:
+                parsed[video] = found
+        return found
 
 
 def label_problems(video: Video, found: LabelSet) -> list[Problem]:
