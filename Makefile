@@ -18,7 +18,7 @@ require = $(if $($(1)),,$(error set $(1), as in: make $(2) $(1)=$(3)))
 STORES := $(if $(findstring s3://,$(VIDEO_DIR) $(OUTPUT_DIR) $(LABELS)),$(VENV)/.has-s3) \
   $(if $(findstring gs://,$(VIDEO_DIR) $(OUTPUT_DIR) $(LABELS)),$(VENV)/.has-gcs)
 
-.PHONY: help install run-local run-flink run-dataflow image test test-accuracy test-flink test-gcs test-dataflow lint flink-lock bench bench-gpu bench-feeding bench-count bench-archive bench-people bench-liu accuracy shards weights
+.PHONY: help install run-local run-flink run-dataflow image test test-accuracy test-flink test-gcs test-dataflow lint flink-lock bench bench-gpu bench-feeding bench-commands bench-count bench-archive bench-people bench-liu accuracy shards weights
 
 help:
 	@sed -n 's/^## //p' Makefile
@@ -99,6 +99,11 @@ bench: $(VENV)/.has-base .venv-peer/.has-peer
 accuracy: $(VENV)/.has-torch
 	$(call require,DATA,accuracy,data/val)
 	$(BIN)/python benchmarks/accuracy.py "$$DATA" $(ARGS)
+
+## make bench-commands DATA=dir the time and memory of every command, on small and large inputs
+bench-commands: $(VENV)/.has-torch
+	$(call require,DATA,bench-commands,data/val)
+	$(BIN)/python benchmarks/commands.py "$$DATA" $(ARGS)
 
 ## make bench-count DATA=dir    mAP, IDF1, count error and speed, on videos with labelled tracks and crossings
 bench-count: install

@@ -1,5 +1,6 @@
 """What the benchmarks share: longer videos, and timing a whole command."""
 
+import contextlib
 import subprocess
 import sys
 import time
@@ -39,10 +40,11 @@ def loop_video(clip: Path, target: Path, least_frames: int, exactly: bool = Fals
 def cost_of(*command: object, watch_memory: bool = False) -> Cost:
     started, peak_mb = time.perf_counter(), 0.0
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        while watch_memory and process.poll() is None:
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                message = process.communicate(timeout=0.2 if watch_memory else None)[1]
+                break
             peak_mb = max(peak_mb, _memory_mb(process.pid))
-            time.sleep(0.1)
-        message = process.communicate()[1]
     if process.returncode:
         sys.exit(f"{command} failed: {message.decode()}")
     return Cost(time.perf_counter() - started, peak_mb)

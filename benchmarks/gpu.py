@@ -134,7 +134,7 @@ def whole_runs(clip: Path, frames: int, device: str, folder: Path) -> Iterator[R
     """Each must give a row for every frame, and about as many boxes as the CPU."""
     frames, boxes = loop_video(clip, folder / "loop.mp4", frames), []
     cases = {
-        "the CPU": {"device": "cpu"},
+        "the CPU, in floats": {"device": "cpu", "model": "street-float32"},
         "the GPU": {"device": device},
         "the GPU, with `--nvdec`": {"device": device, "nvdec": True},
     }
