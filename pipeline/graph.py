@@ -23,7 +23,7 @@ def build_run(
     nvdec: bool,
 ) -> None:
     segments = root | ReadNewVideos(output, workers=workers, segment_seconds=segment_seconds, labels=labels)
-    segments | DetectObjects(output, nvdec=nvdec) | WriteOutput(output, labels, report)
+    segments | DetectObjects(output, nvdec=nvdec, tabulate=False) | WriteOutput(output, labels, report)
 
 
 def build_derive(

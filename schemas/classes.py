@@ -72,13 +72,14 @@ class Kind(IntEnum):
 _KINDS = dict(zip(CLASSES, (Kind.PERSON, *[Kind.TWO_WHEELER] * 2, *[Kind.VEHICLE] * 3), strict=True))
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """Without letter case, spaces or marks, so that spellings compare equal."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 def _word(name: str) -> str:
     """The same for all spellings of a class."""
-    return _SPELLINGS.get(_plain(name), _plain(name))
+    return _SPELLINGS.get(plain(name), plain(name))
 
 
 def _nearest_by_name(name: str) -> str | None:
@@ -134,7 +135,7 @@ class ClassList:
 
         Letter case, spaces and punctuation don't matter. `synonyms` go before the built-in ones.
         """
-        word = _word({_plain(theirs): ours for theirs, ours in (synonyms or {}).items()}.get(_plain(name), name))
+        word = _word({plain(theirs): ours for theirs, ours in (synonyms or {}).items()}.get(plain(name), name))
         numbers = {_word(own): number for number, own in enumerate(self.names)} | {IGNORE: ANY_CLASS}
         guesses = (word, word.removesuffix("s"), f"{word}s", _COUNTS_AS.get(word))
         return next((numbers[guess] for guess in guesses if guess in numbers), None)

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from streetgrid.schemas.boxes import Detections
 from streetgrid.schemas.records import RunStatistics, SegmentRecord, Video
 from streetgrid.schemas.settings import Settings
+from streetgrid.schemas.spans import spans
 from streetgrid.schemas.tables import COMPRESSION, CORNERS, ROW_GROUP
 
 WEAK_SCORE = 0.15
@@ -94,8 +95,8 @@ class Frames:
 
     def boxes_of(self, rows: np.ndarray) -> np.ndarray:
         """The rows in `found` of the boxes of some frames."""
-        counts = self.counts[rows]
-        return np.arange(counts.sum()) + np.repeat(self.counts.cumsum()[rows] - counts.cumsum(), counts)
+        stops = self.counts.cumsum()[rows]
+        return spans(stops - self.counts[rows], stops)[1]
 
     def __getitem__(self, rows: np.ndarray) -> "Frames":
         columns, boxes = {name: getattr(self, name)[rows] for name in _COLUMNS}, self.boxes_of(rows)

@@ -33,6 +33,13 @@ class Found(NamedTuple):
     observations: beam.PCollection  # an `Observation` for each segment, to track or to store
 
 
+class Observed(NamedTuple):
+    """`Found`, less its tables."""
+
+    errors: beam.PCollection
+    observations: beam.PCollection
+
+
 class DetectObjects(WithNamedOutputs):
     """Decodes the segments of `ReadVideos` or `ReadNewVideos`, and finds the objects in their frames.
 
@@ -40,6 +47,7 @@ class DetectObjects(WithNamedOutputs):
         model: as for `--model`. Or an open output, whose model and settings then hold.
         device: `cpu`, `cuda`, or `auto` for a GPU wherever a worker has one.
         nvdec: whether a worker that detects on a GPU decodes there too. NVDEC conceals damage without a word.
+        tabulate: false to return only `Observed`. Beam makes the tables even if nothing reads them.
         **settings: `min_score`, `size`, `nms`, `nms_iou`, `nms_vehicle_iou` and `nms_lambda`, as for `run`.
             With `per_frame=False` or `detect_fps`, as for an output by default, the detector sees only some frames.
             `detections` then has boxes in those alone, and `TrackObjects` gives the rest.
@@ -49,7 +57,13 @@ class DetectObjects(WithNamedOutputs):
     """
 
     def __init__(
-        self, model: storage.Location | Output = "street", *, device: str = "auto", nvdec: bool = False, **settings: Any
+        self,
+        model: storage.Location | Output = "street",
+        *,
+        device: str = "auto",
+        nvdec: bool = False,
+        tabulate: bool = True,
+        **settings: Any,
     ) -> None:
         super().__init__()
         if isinstance(model, Output):
@@ -61,9 +75,12 @@ class DetectObjects(WithNamedOutputs):
             load, output = loader_of(model, device, settings), None
         read_ahead = (load.threads, load.device) != (1, "cpu")  # one worker keeps to one core
         self._detect = DetectSegments(load, load.settings, output, nvdec, read_ahead)
+        self._tabulate = tabulate
 
-    def expand(self, segments: beam.PCollection) -> Found:
+    def expand(self, segments: beam.PCollection) -> Found | Observed:
         observed = segments | beam.ParDo(self._detect).with_outputs("errors", main="observations")
+        if not self._tabulate:
+            return Observed(observed.errors, observed.observations)
         tables = observed.observations | beam.ParDo(TabulateObservations()).with_outputs("frames", main="detections")
         return Found(tables.detections, tables.frames, observed.errors, observed.observations)
 

@@ -12,6 +12,7 @@ import numpy as np
 from streetgrid.schemas.boxes import FrameDetections, area, intersection, iou
 from streetgrid.schemas.classes import ANY_CLASS
 from streetgrid.schemas.labels import Labels
+from streetgrid.schemas.spans import touching_pairs
 
 COCO_OVERLAPS = tuple(percent / 100 for percent in range(50, 100, 5))
 OVERLAPS = (0.1, 0.2, 0.3, 0.4, *COCO_OVERLAPS)
@@ -19,7 +20,6 @@ SIZES = {"all": (0, np.inf), "small": (0, 32**2), "medium": (32**2, 96**2), "lar
 CRITERIA = tuple((overlap, size) for size in SIZES for overlap in (OVERLAPS if size == "all" else COCO_OVERLAPS))
 MAX_SCORED = 100
 """As in COCO, only this many of a frame's best boxes of each class count."""
-_PAIRS_PER_STEP = 2_000_000
 
 
 def criterion_bit(overlap: float, size: str = "all") -> np.uint64:
@@ -76,17 +76,12 @@ def match(detections: FrameDetections, labels: Labels) -> dict[str, Matches]:
 def overlapping_pairs(
     frames: np.ndarray, boxes: np.ndarray, truth: Labels, least: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(box row, label row, overlap) wherever the two share a frame and overlap by at least `least`.
+    """(box row, label row, overlap) wherever the two share a frame and overlap by at least `least`, which is above 0.
 
     The overlap is IoU, or for an ignore region the share of the box that lies in it.
     """
-    first = np.searchsorted(truth.frames, frames)
-    counts = np.searchsorted(truth.frames, frames, side="right") - first
-    steps = np.flatnonzero(np.diff(counts.cumsum() // _PAIRS_PER_STEP)) + 1
-    parts = []
-    for rows in np.split(np.arange(len(frames)), steps):
-        box = np.repeat(rows, counts[rows])
-        label = first[box] + _rank_in_run(box)
+    starts, stops, parts = truth.frames.searchsorted(frames), truth.frames.searchsorted(frames, "right"), []
+    for box, label in touching_pairs(boxes, truth.boxes, starts, stops):
         ours, theirs = boxes[box], truth.boxes[label].astype(np.float64)
         inside = intersection(ours, theirs) / np.maximum(area(ours), 1e-12)
         overlap = np.where(truth.ignore[label], inside, iou(ours, theirs))

@@ -6,8 +6,9 @@ import numpy as np
 
 from streetgrid.models.tracking.builder import Tracks
 from streetgrid.models.tracking.chains import NONE, Chains, Motion, fit_motion
-from streetgrid.models.tracking.timeline import BETWEEN_SHOTS_US, Sightings, spans, spans_in_parts
+from streetgrid.models.tracking.timeline import BETWEEN_SHOTS_US, Sightings
 from streetgrid.schemas.boxes import Detections, area, iou
+from streetgrid.schemas.spans import spans, touching_pairs
 
 SMOOTH_S, SMOOTH_SIZES = 0.3, 0.6
 CARRIED_US = 250_000  # how long a track goes on at its last velocity, before its first look and after its last
@@ -102,9 +103,8 @@ def _between(
 def _repeats(frames: np.ndarray, boxes: np.ndarray, kinds: np.ndarray, is_real: np.ndarray) -> np.ndarray:
     """Which boxes are of no real track, and lie on one that is."""
     real, doubtful, repeats = np.flatnonzero(is_real), np.flatnonzero(~is_real), np.zeros(len(frames), bool)
-    for one, other in spans_in_parts(
-        *(frames[real].searchsorted(frames[doubtful], side) for side in ("left", "right"))
-    ):
+    starts, stops = frames[real].searchsorted(frames[doubtful]), frames[real].searchsorted(frames[doubtful], "right")
+    for one, other in touching_pairs(boxes[doubtful], boxes[real], starts, stops):
         one, other = doubtful[one], real[other]
         repeats[one[(kinds[one] == kinds[other]) & (iou(boxes[one], boxes[other]) > SAME_OBJECT)]] = True
     return repeats

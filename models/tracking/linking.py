@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streetgrid.models.tracking.chains import NONE, Chains, fit_motion, mean_colours
-from streetgrid.models.tracking.timeline import BETWEEN_SHOTS_US, Sightings, spans_in_parts
+from streetgrid.models.tracking.timeline import BETWEEN_SHOTS_US, Sightings
 from streetgrid.schemas.classes import Kind
+from streetgrid.schemas.spans import spans_in_parts
 
 FIT_S, FIT_SIZES = 0.6, 2.0  # how much of a piece's end tells its motion
 TAILS = 8  # degrees of freedom of the errors: a box that something hides jumps further than a normal law allows

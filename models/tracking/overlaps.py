@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streetgrid.models.tracking.chains import NONE, Chains
-from streetgrid.models.tracking.timeline import Sightings, spans, spans_in_parts
+from streetgrid.models.tracking.timeline import Sightings
 from streetgrid.schemas.boxes import Detections, area, intersection, iou
 from streetgrid.schemas.classes import Kind
+from streetgrid.schemas.spans import spans, spans_in_parts
 
 SAME_BOX, SAME_PERSON, SAME_VEHICLE = 0.85, 0.6, 0.45  # IoU
 NESTED, FLUSH = 0.8, 0.12  # the share of a part that lies in the whole; of the whole's side, between shared edges

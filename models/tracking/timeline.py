@@ -1,6 +1,5 @@
 """What tracking knows of the frames, and the boxes as it measures them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +12,6 @@ from streetgrid.schemas.classes import ClassList
 BETWEEN_SHOTS_US = 10**9  # longer than anything that tracking reaches across
 LONGEST_STEP_US = 500_000
 AT_EDGE = 0.006  # of the picture's side
-PAIRS_AT_ONCE = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +27,6 @@ class Timeline:
     def clock_us(self) -> np.ndarray:
         """(frames,) times that always rise, and that put shots far apart."""
         return np.where(self.begins_shot, BETWEEN_SHOTS_US, np.diff(self.times_us, prepend=0)).cumsum()
-
-    @cached_property
-    def shots(self) -> np.ndarray:
-        """(frames,) the number of each one's shot."""
-        return self.begins_shot.cumsum()
 
     @cached_property
     def looks(self) -> np.ndarray:
@@ -98,18 +91,3 @@ class Sightings:
     def is_cut(self) -> np.ndarray:
         """(boxes, 2): whether the picture's edge cuts the box's width, and its height."""
         return (self.found.boxes[:, :2] < AT_EDGE) | (self.found.boxes[:, 2:] > 1 - AT_EDGE)
-
-
-def spans(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every number in each range, as two columns: the range's row, and the number."""
-    lengths = np.maximum(stops - starts, 0)
-    owners = np.repeat(np.arange(len(lengths)), lengths)
-    return owners, np.arange(len(owners)) + (starts - lengths.cumsum() + lengths)[owners]
-
-
-def spans_in_parts(starts: np.ndarray, stops: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """As `spans`, a part at a time: an hour of a crowd has too many pairs of boxes to hold."""
-    parts = np.maximum(stops - starts, 0).cumsum() // PAIRS_AT_ONCE
-    for rows in np.split(np.arange(len(starts)), np.flatnonzero(np.diff(parts)) + 1):
-        owners, numbers = spans(starts[rows], stops[rows])
-        yield rows[owners], numbers

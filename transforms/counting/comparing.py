@@ -12,10 +12,11 @@ from typing import NamedTuple
 from dateutil import parser
 
 from streetgrid.schemas.cameras import Camera
+from streetgrid.schemas.classes import plain
 from streetgrid.transforms.counting.intervals import Interval
 from streetgrid.transforms.counting.lines import DIRECTIONS
 from streetgrid.transforms.counting.tables import heading_of
-from streetgrid.transforms.counting.tally import Entry, plain
+from streetgrid.transforms.counting.tally import Entry
 from streetgrid.transforms.counting.totals import Totals
 from streetgrid.transforms.datasets.sets import LabelError
 

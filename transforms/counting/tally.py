@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from streetgrid.schemas.classes import ANY_CLASS, ClassList
+from streetgrid.schemas.classes import ANY_CLASS, ClassList, plain
 from streetgrid.transforms.datasets.sets import LabelError
 from streetgrid.transforms.datasets.syntax import read_bytes, read_text
 
@@ -56,10 +56,6 @@ class Entry(NamedTuple):
     end: str
     label: str | None  # None for all classes together
     amount: int
-
-
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
 
 
 def read_tally(url: str, classes: ClassList) -> list[Entry]:

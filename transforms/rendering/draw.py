@@ -12,6 +12,7 @@ Colour = tuple[int, ...]
 WHITE, BLACK, YELLOW, CYAN = (255, 255, 255), (0, 0, 0), (255, 214, 0), (0, 229, 255)
 BLUR_MARGIN = 0.06  # of a box: its edges are not exact
 BLUR_CELLS = 5  # across a box's shorter side, so that a face or a number plate is about one
+HALVINGS = 3
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -29,12 +30,16 @@ class Canvas:
         """Averages, then stretches: unlike a Gaussian blur, that can't be undone."""
         margins = np.tile(boxes[:, 2:] - boxes[:, :2], 2) * BLUR_MARGIN * [-1, -1, 1, 1]
         grown = np.clip((boxes + margins) * np.tile(self._scale, 2) + [0, 0, 1, 1], 0, np.tile(self._limits, 2))
-        sharp = self.pixels.copy()
+        halves = [self.pixels.copy()]  # a large box is averaged from a smaller copy
+        for _ in range(HALVINGS):
+            halves.append(cv2.resize(halves[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
         for x1, y1, x2, y2 in grown[np.argsort(area(grown))].astype(int).tolist():  # the coarsest blur goes on top
             if shorter := min(x2 - x1, y2 - y1):
                 cells = [max(1, BLUR_CELLS * side // shorter) for side in (x2 - x1, y2 - y1)]
-                coarse = cv2.resize(sharp[y1:y2, x1:x2], cells, interpolation=cv2.INTER_AREA)
-                self.pixels[y1:y2, x1:x2] = cv2.resize(coarse, (x2 - x1, y2 - y1))
+                level = min(HALVINGS, (shorter // (4 * BLUR_CELLS)).bit_length())
+                sharp = halves[level][y1 >> level : y2 >> level, x1 >> level : x2 >> level]
+                coarse = cv2.resize(sharp, cells, interpolation=cv2.INTER_AREA)
+                cv2.resize(coarse, (x2 - x1, y2 - y1), self.pixels[y1:y2, x1:x2])
 
     def box(self, box: np.ndarray, colour: str, text: str) -> None:
         """`colour` is written as #RRGGBB."""

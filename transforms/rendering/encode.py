@@ -60,7 +60,7 @@ def write_video(url: str, pictures: Iterator[tuple[float, np.ndarray]], rate: fl
         try:
             for time_s, following in itertools.chain(pictures, [(None, shown)]):
                 for _ in range(1 if time_s is None else round((time_s - first_s) * rate) - written):
-                    encoder.stdin.write(shown.tobytes())
+                    encoder.stdin.write(shown.data)
                     written += 1
                 shown = following
         except BrokenPipeError:  # it has stopped, and says why below
