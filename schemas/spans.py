@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-PAIRS_AT_ONCE = 1 << 19
+PAIRS_AT_ONCE = 1 << 17  # their columns then fit a processor's cache
 
 
 def spans(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -31,7 +31,7 @@ LAST_ROUNDS = (Round(1.2, 2, least_s=0.3), Round(0.4, 0), Round(1.2, 0), Round(3
 
 
 class Ends(NamedTuple):
-    """One end of each piece."""
+    """One end of each piece. Arrays are stored column by column: numpy is several times slower along short rows."""
 
     rows: np.ndarray
     times_us: np.ndarray
@@ -41,6 +41,9 @@ class Ends(NamedTuple):
     pace_variances: np.ndarray
     colours: np.ndarray  # (n, 6)
     lasts_s: np.ndarray  # the whole piece
+
+    def take(self, places: np.ndarray) -> "Ends":
+        return Ends(*(each.T.take(places, axis=-1).T for each in self))
 
 
 @dataclass(frozen=True)
@@ -103,16 +106,9 @@ class Linker:
             (motion.boxes[:, :2] + motion.boxes[:, 2:]) / 2,
             motion.paces * (precision * variances)[:, None],
         )
-        return Ends(
-            rows,
-            sightings.times_us[rows],
-            centres,
-            motion.sizes,
-            paces,
-            variances,
-            mean_colours(sightings, chains, rows),
-            lasts_s,
-        )
+        colours = mean_colours(sightings, chains, rows)
+        columns = (rows, sightings.times_us[rows], centres, motion.sizes, paces, variances, colours, lasts_s)
+        return Ends(*map(np.asfortranarray, columns))
 
     def _candidates(self, sightings: Sightings, tails: Ends, heads: Ends, gap_s: float) -> tuple[np.ndarray, ...]:
         """The rows and the cost of each link that is cheap enough."""
@@ -126,24 +122,20 @@ class Linker:
             *(heads.times_us.searchsorted(t, "right") for t in (tails.times_us, latest_us))
         ):
             seconds = (heads.times_us[head] - tails.times_us[tail]) / 1e6
+            reach = np.where(seconds > self.longest_moving_s, 0.6, 1 + 3 * self.riding_pace * seconds)
             is_near = np.ones(len(tail), bool)
             for axis in (0, 1):  # far quicker than the cost, and most pairs end here
-                sides = np.maximum(tails.sizes[tail, axis], heads.sizes[head, axis])
-                reach = np.where(seconds > self.longest_moving_s, 0.6, 1 + 3 * self.riding_pace * seconds)
-                is_near &= abs(heads.centres[head, axis] - tails.centres[tail, axis]) < sides * reach
+                sides = np.maximum(tails.sizes[:, axis].take(tail), heads.sizes[:, axis].take(head))
+                is_near &= abs(heads.centres[:, axis].take(head) - tails.centres[:, axis].take(tail)) < sides * reach
             tail, head = tail[is_near], head[is_near]
-            costs = self._costs(
-                sightings,
-                Ends(*(each.take(tail, axis=0) for each in tails)),
-                Ends(*(each.take(head, axis=0) for each in heads)),
-            )
+            costs = self._costs(sightings, tails.take(tail), heads.take(head))
             found.append([column[costs < self.most_cost] for column in (tails.rows[tail], heads.rows[head], costs)])
         return tuple(np.concatenate(column) for column in zip(*found, strict=True))
 
     def _costs(self, sightings: Sightings, tail: Ends, head: Ends) -> np.ndarray:
         seconds = (head.times_us - tail.times_us) / 1e6
         moves = (head.centres - tail.centres) / np.sqrt(tail.sizes * head.sizes)
-        is_cut = sightings.is_cut[tail.rows] | sightings.is_cut[head.rows]
+        is_cut = np.asfortranarray(sightings.is_cut.take(tail.rows, axis=0) | sightings.is_cut.take(head.rows, axis=0))
 
         # Each end foretells the pace across the gap, and the two must agree.
         squared_pace = np.maximum(_squared(tail.paces), _squared(head.paces))
@@ -172,7 +164,7 @@ class Linker:
 
 
 def _squared(vectors: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", vectors, vectors)
+    return np.square(vectors).sum(axis=1)
 
 
 def _clear_choices(earlier: np.ndarray, later: np.ndarray, costs: np.ndarray, margin: float) -> np.ndarray:

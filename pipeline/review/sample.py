@@ -22,8 +22,8 @@ from streetgrid.transforms.windows.linking import LinkedVideo
 from streetgrid.transforms.windows.planning import Recording, Window, plan_windows
 from streetgrid.transforms.windows.tracking import TrackedWindow, track_window
 
-MOST_FRAMES, MOST_S, MOST_VIDEOS = 6000, 900, 40  # footage within all three is its own sample
-EXCERPTS = 8
+MOST_FRAMES, MOST_S, MOST_VIDEOS = 6000, 600, 40  # footage within all three is its own sample
+EXCERPTS, ENOUGH_BOXES = 8, 100_000  # dense traffic needs fewer excerpts, and takes longer to track
 PATHS_SHOWN, PATH_POINTS = 400, 24
 GOLDEN = (5**0.5 - 1) / 2
 
@@ -114,9 +114,12 @@ class Sample:
         site, length_s = self._site, total_s / EXCERPTS
         slots = np.maximum(1, lengths_s // length_s).astype(int)
         ends, wanted = slots.cumsum(), min(MOST_VIDEOS, round(total_s / min(length_s, lengths_s.mean())))
-        for slot in np.unique((evenly_spread(wanted) * ends[-1]).astype(int)).tolist():
+        boxes = 0
+        for slot in dict.fromkeys((evenly_spread(wanted) * ends[-1]).astype(int).tolist()):
             row = int(ends.searchsorted(slot, "right"))
             video, start_s = site.video(site.videos["video"][row].as_py()), (slot - ends[row] + slots[row]) * length_s
             recording = Recording(later_by(video.start, start_s), (LinkedVideo(video, -microseconds(start_s)),))
             window = Window(site.camera, str(slot), (recording,), site.size, site.settings, self._folder)
-            yield track_window(window, reach_us=(0, microseconds(length_s)))
+            yield (tracked := track_window(window, reach_us=(0, microseconds(length_s))))
+            if (boxes := boxes + len(tracked.recordings[0].placed.marks)) > ENOUGH_BOXES:
+                return
