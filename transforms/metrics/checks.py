@@ -10,6 +10,7 @@ from pydantic import Field
 
 from streetgrid.schemas.cameras import Camera
 from streetgrid.schemas.errors import UsageError
+from streetgrid.transforms.datasets.syntax import read_json, read_text
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.plumbing.records import from_fields
 
@@ -60,9 +61,10 @@ def _place(points: Sequence[Sequence[float]], size: tuple[int, int]) -> tuple[fl
 
 def read_checks(url: str) -> list[Check] | None:
     """None if there is no such file, or it holds something else."""
-    if (storage.info(url) or {}).get("type") != "file" or FORMAT_KEY.encode() not in storage.read(url, 256):
+    is_json = url.lower().endswith(".json") and (storage.info(url) or {}).get("type") == "file"
+    if not is_json or FORMAT_KEY not in read_text(url):
         return None
-    content = storage.read_json(url)
+    content = read_json(url)
     if not isinstance(content, dict) or content.get(FORMAT_KEY) != FORMAT_VERSION:
         raise UsageError(f"{url} is not in format {FORMAT_VERSION} of checks; upgrade streetgrid to open it")
     return from_fields(list[Check], content.get("checks"), url)

@@ -1,7 +1,6 @@
 """What the page is told, and who else is told nothing."""
 
 import json
-import shutil
 import socket
 from collections import Counter
 
@@ -102,7 +101,9 @@ def test_checks_outlive_a_recount_and_a_new_name_but_not_a_move(ask, run, videos
     assert f"default: gate: error {300 / true:.1f}% (" in capsys.readouterr().out
     summary = [row[:9] for row in openpyxl.load_workbook(out / "survey.xlsx")["Summary"].values]
     assert ("default", "gate", 0.2, 50, true, 2, 1, 0, round(300 / true, 1)) in summary
-    accuracy = count(out, labels=shutil.copy(out / "checks.json", tmp_path / "mine.json"))["counts"]["accuracy"]
+    resaved = json.dumps(json.loads((out / "checks.json").read_text()), indent=2, sort_keys=True)
+    (tmp_path / "mine.JSON").write_text(resaved, "utf-8-sig", newline="\r\n")
+    accuracy = count(out, labels=tmp_path / "mine.JSON")["counts"]["accuracy"]
     assert (accuracy["true"], accuracy["counted"], accuracy["volume_error"]) == (true, true - 1, 3 / true)
 
     (videos / NAME).rename(videos / f"moved_{NAME}")
