@@ -10,7 +10,8 @@ from streetgrid.models.runtimes.onnx import open_session
 from streetgrid.models.training.quantising.graph import Graph
 
 PLACES = 100  # of each picture, at which a tensor's channels are sampled
-FAINTEST = 0.01  # of the strongest channel; a fainter one may only be asleep on these pictures
+EXTREMES = 3  # pictures, whose mean is the end of a channel's range
+FAINTEST = 0.1  # of the strongest channel; a fainter one may only be asleep on these pictures
 DAMPING = 0.01
 
 
@@ -23,7 +24,7 @@ class Statistics(NamedTuple):
 
 
 def measure(graph: Graph, frames: Sequence[np.ndarray]) -> dict[str, Statistics]:
-    """Ranges are the extremes. An object is an outlier among the background's cells, so clipping costs far more."""
+    """Ranges are nearly the extremes: an object is an outlier among the background's cells, so clipping is dear."""
     names, random, model = graph.activations, np.random.default_rng(0), onnx.ModelProto()
     model.CopyFrom(graph.model)
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
@@ -33,7 +34,7 @@ def measure(graph: Graph, frames: Sequence[np.ndarray]) -> dict[str, Statistics]
         seen.append([(t.min(axis=1), t.max(axis=1), t[:, random.integers(0, t.shape[1], PLACES)]) for t in tensors])
     by_tensor = (zip(*each, strict=True) for each in zip(*seen, strict=True))
     return {
-        name: Statistics(np.min(lows, axis=0), np.max(highs, axis=0), np.hstack(samples))
+        name: Statistics(-_extreme(np.negative(lows)), _extreme(np.array(highs)), np.hstack(samples))
         for name, (lows, highs, samples) in zip(names, by_tensor, strict=True)
     }
 
@@ -68,6 +69,10 @@ def round_together(kernel: np.ndarray, inputs: np.ndarray, most: int) -> np.ndar
         error = columns[channel] - columns[channel].round().clip(-most, most)
         columns[channel:] -= np.multiply.outer(shares[channel:] / shares[channel], error)
     return columns.swapaxes(0, 1).round()
+
+
+def _extreme(by_picture: np.ndarray) -> np.ndarray:
+    return np.sort(by_picture, axis=0)[-EXTREMES:].mean(axis=0)
 
 
 def _floored(values: np.ndarray) -> np.ndarray:
