@@ -12,6 +12,7 @@ from streetgrid.schemas.classes import Kind
 from streetgrid.schemas.spans import spans, spans_in_parts
 
 SAME_BOX, SAME_PERSON, SAME_VEHICLE = 0.85, 0.6, 0.45  # IoU
+SAME_TWO_WHEELER = 0.35  # less, since its box may or may not take in the rider
 NESTED, FLUSH = 0.8, 0.12  # the share of a part that lies in the whole; of the whole's side, between shared edges
 MEETING = 0.3  # IoU
 MOSTLY = 0.7  # of the looks while both tracks last
@@ -91,7 +92,8 @@ def _one_object(sightings: Sightings, one: np.ndarray, other: np.ndarray) -> np.
     is_part = (intersection(a, b) > NESTED * np.minimum(area(a), area(b))) & (
         (abs(a - b) < FLUSH * sides).sum(axis=1) >= 2
     )
-    is_same = iou(a, b) > np.select([is_rider, kinds[one] == Kind.PERSON], [SAME_BOX, SAME_PERSON], SAME_VEHICLE)
+    cases = [is_rider, kinds[one] == Kind.PERSON, (kinds[one] == kinds[other]) & (kinds[one] == Kind.TWO_WHEELER)]
+    is_same = iou(a, b) > np.select(cases, [SAME_BOX, SAME_PERSON, SAME_TWO_WHEELER], SAME_VEHICLE)
     return is_same | (are_vehicles & is_part & (iou(a, b) > 0.15))
 
 

@@ -113,6 +113,11 @@ CASES = {
         [thing("truck", ACROSS, shape=(200, 70)), thing("car", [(1, 420), (7, 720)], score=0.5, shape=(60, 66))],
         {"truck left": 1},
     ),
+    "a motorcycle, boxed with and without its rider": (
+        [thing("motorcycle", ACROSS), thing("motorcycle", ACROSS, score=0.55, shape=(60, 112))],
+        {"motorcycle left": 1},
+    ),
+    "two motorcycles abreast": ([thing("motorcycle", ACROSS, y=y) for y in (400, 428)], {"motorcycle left": 2}),
     "a car in front of a bus": (
         [thing("bus", ACROSS, shape=(300, 110)), thing("car", ACROSS, y=420)],
         {"bus left": 1, "car left": 1},

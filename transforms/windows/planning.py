@@ -18,7 +18,7 @@ from streetgrid.transforms.windows.linking import SECOND, LinkedVideo, began_us,
 WINDOW_S = 3600
 MARGIN_S = 120  # of footage on either side that tracking reads too: a long cycle of traffic lights
 WINDOW, MARGIN = WINDOW_S * SECOND, MARGIN_S * SECOND
-TRACKING_METHOD = 3  # raise it when tracking changes, so that stored tracks are made anew
+TRACKING_METHOD = 4  # raise it when tracking changes, so that stored tracks are made anew
 Size = tuple[int, int]
 
 
