@@ -102,7 +102,7 @@ def tables(data: Path) -> Iterator[Case]:
         "[camera.default]\nlines.a = [[0, 300], [1000, 300]]\nzones.z = [[0, 0], [500, 0], [0, 500]]"
     )
     yield f"`run`: {frames:,} frames of dense traffic, 1024 wide", run("busy.mp4", output="out")
-    yield "  the transforms, in a pipeline of your own with one worker", [sys.executable, "-c", PIPELINE]
+    yield "  the transforms, in a pipeline of your own", [sys.executable, "-c", PIPELINE]
     yield "  `count`", [PROGRAM, "count", "out", "--cameras", "c.toml"]
     yield "  `query`: a sum", [PROGRAM, "query", "out", "SELECT label, count(*) FROM detections GROUP BY ALL"]
     yield "  `query`: all detections as CSV", [PROGRAM, "query", "out", "FROM detections", "--csv"]
@@ -136,7 +136,8 @@ def main() -> None:
         for name in options.groups or groups:
             for title, command in groups[name](options.data):
                 cost = cost_of(*command, watch_memory=True)
-                print(f"| {title.replace('  ', '... ')} | {cost.wall_s:.1f} | {cost.peak_mb:,.0f} |", flush=True)
+                memory = f"{cost.peak_mb:,.0f}" if cost.peak_mb else "-"  # it ended before it was looked at
+                print(f"| {title.replace('  ', '... ')} | {cost.wall_s:.1f} | {memory} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """How many frames one process can feed, suppress and write, which bounds a machine however many GPUs it has.
 
-    python benchmarks/feeding.py [--against COMMIT]
+    python benchmarks/feeding.py
 
 The detector is a stand-in that takes no time, and gives ten candidates for each of 15 objects. The figure is frames per
 second of the process's own CPU time, less start-up. Decoders are other processes, and are left out.
@@ -9,7 +9,6 @@ second of the process's own CPU time, less start-up. Decoders are other processe
 import argparse
 import contextlib
 import io
-import os
 import statistics
 import subprocess
 import sys
@@ -26,7 +25,7 @@ FRAMES = (1000, 16000)
 
 
 def stand_in() -> None:
-    """Replaces the CPU's runtime, which every version has."""
+    """Replaces the CPU's runtime."""
     from streetgrid.models.runtimes.onnx import OnnxDetector
     from streetgrid.schemas.boxes import Detections
 
@@ -70,37 +69,15 @@ def main() -> None:
         print(measure(Path(sys.argv[2]), sys.argv[3:]))
         return
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--against", default="c6d78a8", metavar="COMMIT")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
+    print("| One process | FPS |\n|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         write_videos(Path(folder))
-        archive = [
-            "git",
-            "archive",
-            "--prefix=streetgrid/",
-            options.against,
-            "models",
-            "pipeline",
-            "schemas",
-            "transforms",
-        ]
-        subprocess.run(["tar", "x", "-C", folder], input=subprocess.check_output(archive), check=True)
-        cases = {
-            options.against: ({"PYTHONPATH": folder}, []),
-            "`--per-frame`": ({}, ["--per-frame"]),
-            "Default": ({}, []),
-        }
-
-        def rate(settings: dict[str, str], more: list[str]) -> float:
+        for name, more in (("`--per-frame`", ["--per-frame"]), ("Default", [])):
             command = [sys.executable, __file__, "--measure", folder, *more]
-            return float(subprocess.check_output(command, env=os.environ | settings, stderr=subprocess.DEVNULL))
-
-        rounds = [[rate(*case) for case in cases.values()] for _ in range(options.rounds)]
-    rates = [statistics.median(each) for each in zip(*rounds, strict=True)]
-    print("| One process | FPS | Ratio |\n|---|---|---|")
-    for name, fps in zip(cases, rates, strict=True):
-        print(f"| {name} | {fps:,.0f} | {fps / rates[0]:.1f} |")
+            rates = [float(subprocess.check_output(command, stderr=subprocess.DEVNULL)) for _ in range(options.rounds)]
+            print(f"| {name} | {statistics.median(rates):,.0f} |")
 
 
 if __name__ == "__main__":

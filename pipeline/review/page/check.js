@@ -89,7 +89,7 @@ export class Check {
     const { check, crossings, message } = await ask("check", { ...this.query, line: name, skipped: this.#skipped }).catch((error) => error);
     if (name !== this.lines.value || !this.main.isConnected) return;
     this.verdicts.hidden = !(this.#check = check);
-    const all = note("All of its footage is checked", button("See the counts", () => this.app.open("results"), null, { class: "primary" }));
+    const all = note("No stretch is left to check", button("See the counts", () => this.app.open("results"), null, { class: "primary" }));
     show(this.main, this.bar, check ? this.playing : message ? note("Nothing to play", h("p", {}, `${sentence(message)}.`)) : all);
     show(this.where);
     show(this.list);

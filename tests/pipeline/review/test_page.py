@@ -97,7 +97,7 @@ def test_draw_count_check_and_find_the_error_in_the_report(run, videos, out, tmp
         sees(page, "#prompt", "Saved")
         sees(page, "#error", "2 true: 1 missed, 1 extra, 1 of the wrong class", "checked")
         press(page, "Enter")
-        sees(page, "main", "All of its footage is checked", "all-checked")
+        sees(page, "main", "No stretch is left to check", "all-checked")
 
         page.get_by_role("button", name="See the counts").click()
         sees(page, ".sheet", "8 s of footage")
