@@ -12,6 +12,7 @@ from streetgrid.pipeline.review.sample import evenly_spread
 from streetgrid.pipeline.review.workspace import Site
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.records import digest_of
+from streetgrid.schemas.spans import spans
 from streetgrid.transforms.metrics.checks import Check, read_checks
 from streetgrid.transforms.metrics.judging import Footage, judge_checks
 from streetgrid.transforms.plumbing import storage
@@ -65,9 +66,9 @@ def _stretches(site: Site, seed: str) -> Iterator[tuple[str, float, float]]:
     firsts_s = np.array([overlaps_s[name] for name in names])
     lengths_s = videos["duration_s"].to_numpy() - firsts_s
     counts = np.where(lengths_s > 1e-3, np.maximum(1, np.round(lengths_s / STRETCH_S)), 0).astype(int)
-    rows = np.repeat(np.arange(len(names)), counts)
+    rows, places = spans(np.zeros_like(counts), counts)
     steps_s = lengths_s[rows] / counts[rows]
-    starts_s = firsts_s[rows] + (np.arange(len(rows)) - (counts.cumsum() - counts)[rows]) * steps_s
+    starts_s = firsts_s[rows] + places * steps_s
     began = videos["local_time"].fill_null(0).to_numpy().astype("datetime64[s]").astype(int)[rows]
     random = np.random.default_rng(int(seed, 16))
     by_hour = np.lexsort((random.random(len(rows)), (began + starts_s) % 86_400 // 3600))

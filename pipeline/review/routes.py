@@ -63,7 +63,6 @@ def _page_routes(page: flask.Blueprint, workspace: Workspace) -> None:
     def output() -> Json:
         snapshot = workspace.snapshot()
         return {
-            "url": printable(workspace.url),
             "cameras_url": printable(workspace.cameras_url),
             "cameras": list(snapshot.sizes),
             "colours": colours_of(snapshot.manifest.settings.classes),

@@ -31,8 +31,6 @@ class Snapshot:
 
     def __init__(self, url: str) -> None:
         self.url, self.manifest, self.published = url, manifest_of_run(url), Publisher(url).read()
-        if self.published.generation not in (None, self.manifest.generation):
-            raise UsageError(f"{url} is being overwritten; repeat streetgrid run, to finish that first")
         self.videos = PublishedVideos(url, self.manifest)
 
     @cached_property

@@ -13,6 +13,7 @@ from streetgrid.schemas.tables import PARTITIONED, WHOLE
 from streetgrid.transforms.cameras.file import read_cameras
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.plumbing.records import from_fields, to_json
+from streetgrid.transforms.store.journal import Publisher
 from streetgrid.transforms.store.layout import FORMAT_VERSION, MANIFEST, PRIVATE, REPORT_HTML, REPORT_JSON, read_header
 
 FORMAT_1 = "migrated"  # the generation that an output of format 1 becomes
@@ -101,8 +102,11 @@ def read_manifest(output: str) -> Manifest | None:
 
 
 def manifest_of_run(output: str) -> Manifest:
+    """For a command that works from a run's output. Refuses any other, and one that is half overwritten."""
     if (read_header(output) or {}).get("command") != "run" or not (stored := read_manifest(output)):
         raise UsageError(f"{output} is not an output of streetgrid run")
+    if stored.format_version != 1 and Publisher(output).read().generation not in (None, stored.generation):
+        raise UsageError(f"{output} is being overwritten; repeat streetgrid run, to finish that first")
     return stored
 
 

@@ -108,8 +108,6 @@ def _with_pace(given: dict[str, Any]) -> dict[str, Any]:
 def for_deriving(output: storage.Location, cameras: storage.Location | None = None, on_cluster: bool = False) -> Output:
     """A run's output, to read, or to make tables of with no video."""
     stored = manifest_of_run(url := storage.canonical(output))
-    if Publisher(url).read().generation is not None and not _is_finished(url, stored):
-        raise UsageError(f"{url} is being overwritten; repeat streetgrid run, to finish that first")
     manifest = stored.with_cameras(None if cameras is None else storage.canonical(cameras), for_run=False)
     return Output(url, manifest, stored, on_cluster=on_cluster)
 
