@@ -7,6 +7,10 @@ class StreetgridError(Exception):
     exit_status = 1
 
 
+class InternalError(StreetgridError):
+    """A fault of streetgrid or of its installation. It ends the command, and is never put down to an input."""
+
+
 class UsageError(StreetgridError):
     """A mistake in the command or in a file that it names."""
 

@@ -24,7 +24,8 @@ def film(path, frames, car_x=lambda index: None, view=lambda index: (0, 0), scen
         stream = output.add_stream(
             "libx264", RATE, options={"x264-params": f"keyint={keyint}:bframes=0:scenecut=0:mbtree=0"}
         )
-        stream.width, stream.height, stream.codec_context.thread_count = WIDTH, HEIGHT, 1
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.thread_count = WIDTH, HEIGHT, 1
         for index in range(frames):
             whole, (left, top), x = scenery(scene(index)), np.int64(view(index)), car_x(index)
             if x is not None:

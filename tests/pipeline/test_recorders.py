@@ -124,7 +124,7 @@ def test_the_stream_that_ffmpeg_would_take_is_analysed_and_the_other_named(run, 
             stream.disposition = 0
         for index in range(5):
             for stream in streams:
-                frame = av.VideoFrame.from_ndarray(picture(index), "rgb24").reformat(stream.width, 96, "yuv420p")
+                frame = av.VideoFrame.from_ndarray(picture(index), "rgb24")
                 frame.pts, frame.time_base = index, Fraction(1, 10)
                 output.mux(stream.encode(frame))
         for stream in streams:

@@ -26,7 +26,8 @@ def test_a_stretch_as_h264_with_running_counts(analysed, tmp_path, monkeypatch):
     assert streetgrid("render", analysed, "--video", "north/-a 'b'.mp4", "--output", target, "--start", "0:01") == 0
     with av.open(target.open("rb")) as container:
         stream = container.streams.video[0]
-        assert (stream.codec.name, stream.pix_fmt, stream.width, stream.frames) == ("h264", "yuv420p", 960, 25)
+        decoder = stream.codec_context
+        assert (decoder.name, decoder.pix_fmt, decoder.width, stream.frames) == ("h264", "yuv420p", 960, 25)
         assert container.duration == 5 * av.time_base
     assert target.read_bytes().index(b"moov") < target.read_bytes().index(b"mdat")  # it plays as it downloads
     assert legends[0] == ["1.0 s", "west, left: 0", "west, right: 0"]

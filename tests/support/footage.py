@@ -44,8 +44,8 @@ def write_video(
         # With AVX-512, x264's macroblock tree gives other bytes from one run to the next.
         options = {"mbtree": "0"} | (options or CLOSED_GOPS) if codec == "libx264" else options
         stream = output.add_stream(codec, RATE, options=options)
-        stream.width, stream.height, stream.pix_fmt = WIDTH, HEIGHT, pixel_format
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.width, encoder.height, encoder.pix_fmt, encoder.thread_count = WIDTH, HEIGHT, pixel_format, 1
         for index, stamp in enumerate(pts or range(frames)):
             frame = av.VideoFrame.from_ndarray(picture(index, seed), "rgb24")
             frame.pts, frame.time_base = stamp, Fraction(1, RATE)

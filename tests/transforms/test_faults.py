@@ -64,6 +64,34 @@ def test_a_crash_costs_only_the_rest_of_its_segment(inject, run, out):
     assert rows(out, "errors", "video, message") == [("bad.mp4", "the decoder crashed (Segmentation fault)")]
 
 
+@pytest.mark.parametrize("when", ["index < 0", "index == 19"])
+def test_an_exception_of_our_own_fails_the_run_and_judges_no_video(inject, run, out, capsys, when):
+    inject(when, "len()")
+    assert run() == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "bad.mp4, by a fault of streetgrid or of its installation: TypeError: len() takes" in line
+    assert statuses(out) == []
+    inject("False")
+    assert run() == 0
+    assert statuses(out) == [("bad.mp4", "ok", 30), ("good.mp4", "ok", 30)]
+
+
+def test_a_decoder_that_cannot_start_fails_the_run(inject, run, out, monkeypatch, capsys):
+    inject("False")
+    monkeypatch.setattr(supervisor, "CHILD", (sys.executable, "-c", "import no_such_library"))
+    assert run() == 1
+    assert "No module named 'no_such_library'" in capsys.readouterr().err
+    assert statuses(out) == []
+
+
+def test_a_python_with_no_memfd_gives_the_same_rows(inject, run, out, tmp_path, monkeypatch):
+    assert run(output=tmp_path / "usual") == 0
+    inject("False")
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    assert run() == 0
+    assert all_rows(out) == all_rows(tmp_path / "usual")
+
+
 def test_a_hang_costs_one_file(inject, run, out, monkeypatch):
     monkeypatch.setattr(supervisor, "SILENCE_LIMIT_S", 4)
     inject("index == 0", "time.sleep(600)")

@@ -133,6 +133,12 @@ def test_a_clock_that_restarts_keeps_every_frame(tmp_path):
     assert all(later.time_s - earlier.time_s == pytest.approx(0.1) for earlier, later in pairwise(frames))
 
 
+def test_tags_need_not_be_utf_8(tmp_path):
+    path = write_video(tmp_path / "a.mkv", 5, metadata={"title": "Hauptstrasse"})
+    path.write_bytes(path.read_bytes().replace(b"Hauptstrasse", "Hauptstraße ".encode("latin-1")))
+    assert len(decode(path)) == 5
+
+
 def test_a_single_frame(tmp_path):
     assert [frame.time_s for frame in decode(write_video(tmp_path / "a.mp4", 1))] == [0]
 

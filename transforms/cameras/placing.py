@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from streetgrid.schemas.cameras import Camera
-from streetgrid.schemas.errors import StreetgridError
+from streetgrid.schemas.errors import InternalError, StreetgridError
 from streetgrid.schemas.records import Problem, Start, Version, Video
 from streetgrid.schemas.settings import Settings
 from streetgrid.transforms.cameras.clock import find_start, later_by
@@ -52,6 +52,8 @@ class Cameras:
         try:
             if lead_in_s := _lead_in_s(version.name, start, lambda *each: stated(*each)[0], header_of):
                 start = later_by(start, lead_in_s)
+        except InternalError:
+            raise
         except StreetgridError as error:
             start, doubt = Start(zone=start.zone), f"it follows an earlier chapter whose length is unknown: {error}"
         return Video(version, camera, start, notes=(Problem(version.name, "time", doubt),) if doubt else ())

@@ -11,13 +11,14 @@ import threading
 import time
 from multiprocessing.connection import Connection
 
+import av
 import cv2
 
 from streetgrid.schemas.errors import StreetgridError
 from streetgrid.schemas.fit import Sizing
 from streetgrid.schemas.video import Pace, Segment
 from streetgrid.transforms.video.decode import Frame, SegmentDecoder
-from streetgrid.transforms.video.errors import Unreadable
+from streetgrid.transforms.video.errors import DecoderDied, Unreadable
 from streetgrid.transforms.video.probe import header, probe
 from streetgrid.transforms.video.supervisor import SLOT_BYTES, SLOTS, slot_view
 
@@ -31,6 +32,7 @@ class Server:
         self._last_heartbeat = 0.0
 
     def serve(self) -> None:
+        """Answers requests for ever. A fault of our own ends the process, and so the run: it is not the video's."""
         while True:
             request, *arguments = self._connection.recv()
             try:
@@ -40,8 +42,10 @@ class Server:
                 self._connection.send(("done", result))
             except StreetgridError as error:
                 self._connection.send(("failed", error))
-            except Exception as error:  # a damaged file can upset FFmpeg's bindings in many ways
+            except av.FFmpegError as error:
                 self._connection.send(("failed", Unreadable(f"decoding failed: {error}")))
+            except MemoryError:
+                self._connection.send(("failed", DecoderDied("the decoder ran out of memory")))
 
     def _decode(
         self, segment: Segment, fit: Sizing, batch_size: int, slots: int, gpu: int | None, pace: Pace | None

@@ -4,6 +4,7 @@ import contextlib
 import os
 import posixpath
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from typing import IO, Any
 
 import av
@@ -20,6 +21,8 @@ BLOCK_BYTES = 4 << 20  # of a remote file, per request
 DEFAULT_STREAM_PIXELS = 5_000_000  # what FFmpeg counts in favour of a stream that is marked as the default
 MAX_FAILED_READS = 8  # in a row
 _PLAYLISTS = (b"#EXTM3U", b"ffconcat", b"<MPD", b"v=0")
+# PyAV 18, the last for Python 3.11, refuses a file whose tags are not UTF-8 unless it is told not to. Later ones don't.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 
 
 class _Source:
@@ -61,13 +64,13 @@ def open_video(
             if not (streams := video_streams(container)):
                 raise Unreadable("the file has no video stream")
             stream = streams[0]
-            if stream.codec_context is None:
+            if (decoder := stream.codec_context) is None:
                 raise Unreadable("FFmpeg has no decoder for this file's codec")
-            if (stream.width or 0) * (stream.height or 0) > MAX_PIXELS:
-                raise Unreadable(f"{stream.width}x{stream.height} is {PAST_THE_LIMIT}")
+            if decoder.width * decoder.height > MAX_PIXELS:
+                raise Unreadable(f"{decoder.width}x{decoder.height} is {PAST_THE_LIMIT}")
             # Segments already run side by side, and one thread conceals damage the same way every time.
-            stream.codec_context.thread_count = 1
-            stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+            decoder.thread_count = 1
+            decoder.options = {"max_pixels": str(MAX_PIXELS)}
             yield container, stream
     finally:
         if source.fault:
@@ -78,7 +81,7 @@ def video_streams(container: InputContainer) -> list[VideoStream]:
     """All but cover pictures. The first is the one that the `ffmpeg` program would take."""
 
     def merit(stream: VideoStream) -> int:
-        pixels = (stream.width or 0) * (stream.height or 0) if stream.codec_context else 0
+        pixels = decoder.width * decoder.height if (decoder := stream.codec_context) else 0
         return pixels + DEFAULT_STREAM_PIXELS * bool(pixels and stream.disposition & stream.disposition.default)
 
     streams = [each for each in container.streams.video if not each.disposition & each.disposition.attached_pic]
@@ -100,6 +103,8 @@ def read_packets(
         except av.FFmpegError as error:
             failures += 1
             on_error(error)
+        except IndexError:  # PyAV 18 may raise it after the last packet, if a new stream has turned up on the way
+            return
 
 
 def decode_or_skip(stream: VideoStream, packet: av.Packet | None) -> list[VideoFrame]:
@@ -110,6 +115,11 @@ def decode_or_skip(stream: VideoStream, packet: av.Packet | None) -> list[VideoF
         return []
 
 
+def fraction_of(ratio: Any) -> Fraction | None:
+    """Returns one of FFmpeg's ratios as a `Fraction`, or None if it is unset. Each PyAV has its own type for them."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else None
+
+
 def _open_container(source: _Source, gpu: int | None) -> InputContainer:
     limits = {"protocol_whitelist": "none"}  # so that playlists and concat scripts can open nothing
     try:
@@ -118,8 +128,8 @@ def _open_container(source: _Source, gpu: int | None) -> InputContainer:
             "r",
             container_options=limits,
             options={"max_pixels": str(MAX_PIXELS)},
-            metadata_errors="replace",
             hwaccel=None if gpu is None else HWAccel("cuda", str(gpu)),
+            **_ANY_TAGS,
         )
     except av.FFmpegError as error:
         source.seek(0)

@@ -17,7 +17,7 @@ from av.video.stream import VideoStream
 
 from streetgrid.schemas.fit import Sizing
 from streetgrid.schemas.video import Damage, Pace, Segment, ViewChange, sample_slot
-from streetgrid.transforms.video.container import decode_or_skip, open_video, read_packets
+from streetgrid.transforms.video.container import decode_or_skip, fraction_of, open_video, read_packets
 from streetgrid.transforms.video.picking import Decoded, pick
 from streetgrid.transforms.video.scale import Scaler, upright_size
 
@@ -76,9 +76,10 @@ class SegmentDecoder:
         anchors, last = [*segment.anchors.tolist(), segment.stop if segment.following else math.inf], -1
         for margin_s in SEEK_MARGINS_S if segment.start else (None,):
             with contextlib.suppress(_LandedWrong), self._open() as (container, stream):
+                decoder = stream.codec_context
                 if segment.may_skip_deblocking and self._pace and self._pace.detect_fps != math.inf:
-                    stream.codec_context.options |= {"skip_loop_filter": "all"}
-                first_size, first_aspect = (stream.width, stream.height), stream.sample_aspect_ratio
+                    decoder.options |= {"skip_loop_filter": "all"}
+                first_size, first_aspect = (decoder.width, decoder.height), fraction_of(stream.sample_aspect_ratio)
                 indexed = segment.timing.mode == "indexed"
                 frames = self._by_index(container, stream, margin_s) if indexed else self._by_count(container, stream)
                 for index, time_s, frame, follows in frames:
@@ -86,7 +87,7 @@ class SegmentDecoder:
                         self._bad_times.append(time_s)
                     # The container's pixel aspect overrides the codec's, until the picture's size changes.
                     same = (frame.width, frame.height) == first_size
-                    aspect = first_aspect if same else stream.codec_context.sample_aspect_ratio
+                    aspect = first_aspect if same else fraction_of(decoder.sample_aspect_ratio)
                     is_anchor, last = bisect(anchors, last) != bisect(anchors, index), index
                     yield Decoded(index, time_s, frame, _plausible(aspect), follows, is_anchor)
                 return

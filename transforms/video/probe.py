@@ -14,7 +14,7 @@ from av.video.frame import PictureType, VideoFrame
 from av.video.stream import VideoStream
 
 from streetgrid.schemas.video import PAST_THE_LIMIT, Probe, Timing
-from streetgrid.transforms.video.container import decode_or_skip, open_video, read_packets, video_streams
+from streetgrid.transforms.video.container import decode_or_skip, fraction_of, open_video, read_packets, video_streams
 from streetgrid.transforms.video.content import ContentDigest
 from streetgrid.transforms.video.errors import Unreadable
 from streetgrid.transforms.video.scale import upright_size
@@ -37,6 +37,8 @@ def probe(url: str, heartbeat: Callable[[], None] = lambda: None) -> Probe:
             if found := re.search(r"size ([1-9]\d*x[1-9]\d*) (?:exceeds|is invalid)", messages):
                 raise Unreadable(f"{found[1]} is {PAST_THE_LIMIT}") from error
             raise
+        finally:
+            av.logging.set_level(None)  # or decoding would print a line for each damaged block
 
 
 def header(url: str, heartbeat: Callable[[], None]) -> tuple[str | None, float]:
@@ -57,7 +59,7 @@ def _probe(url: str, heartbeat: Callable[[], None], log: list[tuple[int, str, st
         damage = scan.damage or _shortfall(container, stream, scan, [message for _, _, message in log])
 
         pts, dts = np.asarray(scan.pts), np.asarray(scan.dts)
-        time_base = stream.time_base or Fraction(1, 1_000_000)
+        time_base = fraction_of(stream.time_base) or Fraction(1, 1_000_000)
         # AVI stores no display times, and FFmpeg's guesses are wrong once frames are reordered.
         guessed = container.format.name == "avi" and stream.codec_context.has_b_frames
         raw = bool(av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps)
@@ -82,7 +84,7 @@ def _probe(url: str, heartbeat: Callable[[], None], log: list[tuple[int, str, st
         keyframes = np.union1d([0], keyframes[keyframes < len(frame_pts)])
         created = container.metadata.get("creation_time")
         return Probe(
-            stream.codec.canonical_name,
+            stream.codec_context.codec.canonical_name,
             *upright_size(scan.first_frame),
             timing,
             frame_pts,
@@ -104,7 +106,7 @@ class _Scan:
         self.pts, self.dts = array("q"), array("q")
         self.keyframes: dict[int, int] = {}  # bytes by timestamp
         self.packets = 0
-        self.digest = ContentDigest(stream.codec.canonical_name, stream.codec_context.extradata)
+        self.digest = ContentDigest(stream.codec_context.codec.canonical_name, stream.codec_context.extradata)
         self.interrupted = False
         self.first_frame: VideoFrame | None = None
         self.keyframes_stand_alone = True

@@ -11,11 +11,11 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from multiprocessing import Pipe
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from streetgrid.schemas.errors import StreetgridError
+from streetgrid.schemas.errors import InternalError, StreetgridError
 from streetgrid.schemas.fit import Sizing
 from streetgrid.schemas.video import Damage, FrameBatch, Pace, Probe, Segment
 from streetgrid.transforms.plumbing import storage
@@ -31,18 +31,23 @@ def slot_view(memory: mmap.mmap, slot: int, shape: tuple[int, ...]) -> np.ndarra
     return np.ndarray(shape, np.uint8, memory, slot * SLOT_BYTES)
 
 
+def _nameless_file() -> IO[bytes]:
+    """Returns a file that a kill can't leave behind. It is in memory only, but on macOS and some builds of Python."""
+    return open(os.memfd_create("streetgrid"), "r+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
+
+
 class Decoder:
-    """One child process. Its methods raise `Unreadable`, `StorageError` or `DecoderDied`."""
+    """One child process.
+
+    Its methods raise `Unreadable`, `StorageError` or `DecoderDied`, which cost one video, or `InternalError`.
+    """
 
     def __init__(self) -> None:
         self.damage: Damage | None = None  # of the last segment
         self.cpu_s = 0.0
         self._connection, theirs = Pipe()
-        # The memory has no name, so nothing is left behind by a kill.
-        with (
-            theirs,
-            open(os.memfd_create("frames"), "r+b") if sys.platform == "linux" else tempfile.TemporaryFile() as file,
-        ):
+        self._url, self._stderr = "", _nameless_file()
+        with theirs, _nameless_file() as file:
             try:
                 file.truncate(SLOTS * SLOT_BYTES)
             except OSError as error:  # a limit on the size of files applies to it too
@@ -55,17 +60,17 @@ class Decoder:
                 pass_fds=handles,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stderr=self._stderr,
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
                 process_group=0,  # Ctrl-C is for the parent: here it would look like a crash
             )
 
     def probe(self, url: str) -> Probe:
-        self._send(("probe", url))
+        self._ask("probe", url, url)
         return self._receive()[1]
 
     def header(self, url: str) -> tuple[str | None, float]:
-        self._send(("header", url))
+        self._ask("header", url, url)
         return self._receive()[1]
 
     def batches(
@@ -79,7 +84,7 @@ class Decoder:
     ) -> Iterator[FrameBatch]:
         """A batch's pixels are overwritten once the next is asked for."""
         self.damage, self.cpu_s = None, 0.0
-        self._send(("decode", segment, fit, batch_size, SLOTS if read_ahead else 1, gpu, pace))
+        self._ask("decode", segment.url, segment, fit, batch_size, SLOTS if read_ahead else 1, gpu, pace)
         while (message := self._receive())[0] == "batch":
             slot, shape, indices, times_s, size, *verdicts = message[1]
             yield FrameBatch(indices, times_s, size, slot_view(self._memory, slot, shape), *verdicts)
@@ -90,6 +95,11 @@ class Decoder:
         with self.process:
             self.process.kill()
         self._connection.close()
+        self._stderr.close()
+
+    def _ask(self, request: str, url: str, *arguments: object) -> None:
+        self._url = url
+        self._send((request, *arguments))
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # the next receive tells how it died
@@ -102,13 +112,24 @@ class Decoder:
                     raise DecoderDied(f"the decoder hung for {SILENCE_LIMIT_S:g} seconds")
                 kind, content = self._connection.recv()
             except (EOFError, OSError) as error:
-                status = self.process.wait()
-                cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-                raise DecoderDied(f"the decoder crashed ({cause})") from error
+                raise self._why_it_ended() from error
             if kind == "failed":
                 raise content
             if kind != "alive":
                 return kind, content
+
+    def _why_it_ended(self) -> StreetgridError:
+        """Returns the error for a process that has ended: by a signal, or else by an exception that it printed."""
+        if (status := self.process.wait()) < 0:
+            return DecoderDied(f"the decoder crashed ({signal.strsignal(-status)})")
+        self._stderr.seek(0)
+        printed = self._stderr.read().decode(errors="replace").strip() or f"exit status {status}"
+        error = InternalError(
+            f"the decoder failed on {self._url}, by a fault of streetgrid or of its installation: "
+            + printed.splitlines()[-1]
+        )
+        error.add_note(printed)  # Python shows it under the traceback
+        return error
 
 
 _idle: list[Decoder] = []
