@@ -4,6 +4,8 @@ OUTPUT_DIR ?= out
 endif
 VENV := .venv
 BIN := $(VENV)/bin
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
+LOCKED := $(PIP_INSTALL) --constraint constraints.txt
 # torch is a download of several GB, so a run gets it only where there is a GPU to use it.
 RUN_NEEDS := $(if $(shell nvidia-smi -L 2>/dev/null | grep GPU),torch,base)
 
@@ -18,7 +20,7 @@ require = $(if $($(1)),,$(error set $(1), as in: make $(2) $(1)=$(3)))
 STORES := $(if $(findstring s3://,$(VIDEO_DIR) $(OUTPUT_DIR) $(LABELS)),$(VENV)/.has-s3) \
   $(if $(findstring gs://,$(VIDEO_DIR) $(OUTPUT_DIR) $(LABELS)),$(VENV)/.has-gcs)
 
-.PHONY: help install run-local run-flink run-dataflow image test test-accuracy test-flink test-gcs test-dataflow lint flink-lock bench bench-gpu bench-feeding bench-commands bench-count bench-archive bench-people bench-liu accuracy shards weights
+.PHONY: help install run-local run-flink run-dataflow image test test-accuracy test-flink test-gcs test-dataflow test-wheel test-floors lint lock flink-lock bench bench-gpu bench-feeding bench-commands bench-count bench-archive bench-people bench-liu accuracy shards weights
 
 help:
 	@sed -n 's/^## //p' Makefile
@@ -77,6 +79,28 @@ test-gcs: $(GCS_TEST_NEEDS)
 ## make test-dataflow           the create-job request, and its graph run as the image would; needs Go
 test-dataflow: $(GCS_TEST_NEEDS) .venv-dataflow/.has-dataflow
 	.venv-test-gcs/bin/pytest -m dataflow tests/pipeline/runners/test_dataflow.py
+
+## make test-wheel [PYTHON=python3.14]    the video tests and the main job, from a wheel, with the newest dependencies
+## make test-floors             the same, with the oldest dependencies that the package allows
+WHEEL_TESTS := $(addprefix tests/transforms/test_,$(addsuffix .py,video faults)) \
+  $(addprefix tests/pipeline/test_,$(addsuffix .py,run count survey render damage recorders))
+test-floors: build/floors.txt
+test-wheel test-floors:
+	@$(CHECK_PYTHON)
+	rm -rf build/$@ build/lib
+	$(PYTHON) -m venv build/$@
+	build/$@/bin/python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir build/$@ .
+	build/$@/bin/python $(PIP_INSTALL) $(addprefix --constraint ,$(filter %.txt,$^)) "$$(ls build/$@/*.whl)[test-wheel]"
+	PYTHONWARNINGS=error:VideoStream:DeprecationWarning build/$@/bin/pytest $(WHEEL_TESTS)
+
+COMPILE := $(BIN)/uv pip compile pyproject.toml --quiet --no-annotate
+build/floors.txt: pyproject.toml Makefile | install
+	$(COMPILE) --extra test-wheel --resolution lowest-direct --upgrade --output-file $@
+
+## make lock [ARGS=--upgrade]   brings constraints.txt into line with pyproject.toml, for every platform and Python
+lock:
+	$(COMPILE) --all-extras --universal --python-version 3.11 --fork-strategy fewest \
+	  --custom-compile-command 'make lock' --output-file constraints.txt $(ARGS)
 
 build/bin/fake-gcs-server:
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/fsouza/fake-gcs-server@v1.56.1
@@ -170,24 +194,27 @@ flink-lock:
 	  > ../../pipeline/runners/flink/jars.lock
 	rm -rf build/jars deploy/flink/target
 
+CHECK_PYTHON := $(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and \
+  "streetgrid needs Python 3.11 to 3.14; name one, as in: make PYTHON=python3.13 ...")'
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "streetgrid needs Python 3.11 or later; set PYTHON=")'
+	@$(CHECK_PYTHON)
 	@$(PYTHON) -m venv $(VENV)
 
 EXTRAS_torch := [torch]
 EXTRAS_s3 := [s3]
 EXTRAS_gcs := [gcs]
 EXTRAS_dev := [torch,s3,dev]
-$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing streetgrid$(EXTRAS_$*) into $(VENV), which takes a while the first time" >&2
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS_$*)'
+	@$(BIN)/python $(LOCKED) --editable '.$(EXTRAS_$*)'
 	@touch $@
 
 # Google's clients would slow every import of Beam, so they live apart.
-.venv-dataflow/.has-dataflow .venv-dataflow/.has-dataflow-torch .venv-test-gcs/.has-test-gcs: pyproject.toml
+.venv-dataflow/.has-dataflow .venv-dataflow/.has-dataflow-torch .venv-test-gcs/.has-test-gcs: pyproject.toml constraints.txt
+	@$(CHECK_PYTHON)
 	@echo "Installing streetgrid[$(@F:.has-%=%)] into $(@D), which takes a while the first time" >&2
 	@$(PYTHON) -m venv $(@D)
-	@$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[$(@F:.has-%=%)]'
+	@$(@D)/bin/python $(LOCKED) --editable '.[$(@F:.has-%=%)]'
 	@touch $@
 
 # The peer is AGPL and no dependency of ours, so it lives apart.

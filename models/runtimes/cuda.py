@@ -34,7 +34,7 @@ class TorchDetector:
         self._on_gpu = self._device.type == "cuda"
         self._network = fold_batch_norms(network).to(self._device)
         if self._on_gpu:
-            self._network.half().to(memory_format=torch.channels_last)
+            self._network.half().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._turn = threading.Lock()
         self._step_for = lru_cache(SIZES_KEPT)(self._prepare)
 

@@ -59,7 +59,7 @@ def find_channel_groups(network: Network) -> list[ChannelGroup]:
         return ()
 
     groups = []
-    for node, consumer in sorted(layer_at.items(), key=lambda item: item[0]._sequence_nr()):
+    for node, consumer in sorted(layer_at.items(), key=lambda item: item[0]._sequence_nr()):  # type: ignore[attr-defined]
         after = layer_at.get(readers[node][0])
         norm = after if isinstance(after, nn.BatchNorm2d) else None
         can_shift = norm or consumer.bias is not None

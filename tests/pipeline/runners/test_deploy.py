@@ -2,9 +2,11 @@
 
 import subprocess
 import tomllib
+from itertools import chain
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from support import REPOSITORY
 
@@ -30,6 +32,22 @@ def test_torch_is_installed_where_it_is_needed(choice, submitter, image):
     building = commands_of("image", choice)
     assert f"--editable '.[{image}]'" in building  # whose versions the image takes
     assert f"EXTRAS={image} " in building
+
+
+@pytest.mark.parametrize("target", ["run-local", "install", "run-dataflow", "image", "test-gcs"])
+def test_every_install_takes_the_locked_versions(target):
+    installs = [line for line in commands_of(target).splitlines() if "pip install" in line]
+    assert installs
+    assert all("--constraint constraints.txt" in line for line in installs)
+
+
+def test_the_lock_pins_every_dependency_within_its_bounds():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    lines = (line for line in (REPOSITORY / "constraints.txt").read_text().splitlines() if not line.startswith("#"))
+    locked = {pin.name: next(iter(pin.specifier)).version for pin in map(Requirement, lines)}
+    for wanted in map(Requirement, chain(project["dependencies"], *project["optional-dependencies"].values())):
+        if wanted.name != "streetgrid":
+            assert locked[wanted.name.lower()] in wanted.specifier, "run make lock"
 
 
 def test_the_images_torch_needs_no_later_driver_than_dataflows_default():
