@@ -31,16 +31,17 @@ _ZONE = (
 )
 END = rf"(?!\d)s?(?:{_HALF})?{_ZONE}"
 _JOIN = rf"(?P<join>[-_., ]{{1,3}}|t|{GAP}at{GAP})?"
+_DAHUA = r"[\d.]{8}-[\d.]{8}\[[a-z]\]"  # in `08.15.20-08.16.20[M]`, the start would pass for a date
 _STAMPS = [
     re.compile(rf"(?<!\d){pattern}", re.IGNORECASE)
     for pattern in (
         *(day + _JOIN + clock + END for day in _DATES for clock in CLOCKS),
         *(YEAR_LAST + _JOIN + clock + END for clock in CLOCKS[:3]),
         rf"(?P<year>\d\d){MONTH}{DAY}[-_t]{CLOCKS[1]}{END}",
-        *(rf"(?<!\d{GAP}){SHORT}(?!(?P=gap))(?P<join>[-_, ]{{1,3}}|t){clock}{END}" for clock in CLOCKS[:3]),
+        *(rf"(?<!\d{GAP})(?!{_DAHUA}){SHORT}(?!(?P=gap))(?P<join>[-_, ]{{1,3}}|t){each}{END}" for each in CLOCKS[:3]),
     )
 ]
-_UNIX = re.compile(r"(?<![0-9a-zA-Z])(1\d{9})(?:\.?(\d{3}(?:\d{3})?)|\.(\d+))?(?![0-9a-zA-Z])")
+UNIX = re.compile(r"(?<![0-9a-zA-Z])(1\d{9})(?:\.?(\d{3}(?:\d{3})?)|\.(\d+))?(?![0-9a-zA-Z])")
 NUMBERED = re.compile(r"(?:event|evt|(?<![a-z])(?:id|no|seq|frame))[-_ #]?$", re.IGNORECASE)
 """What comes before a number that is no time."""
 
@@ -65,7 +66,7 @@ def time_in_name(name: str) -> datetime | None:
     for found in stamps(name):
         if (day := day_of(found.groupdict())) and (clock := clock_of(found.groupdict())):
             return datetime.combine(day, clock)
-    if (unix := _UNIX.search(name)) and not NUMBERED.search(name[: unix.start()]):
+    if (unix := UNIX.search(name)) and not NUMBERED.search(name[: unix.start()]):
         return datetime.fromtimestamp(float(f"{unix[1]}.{unix[2] or unix[3] or 0}"), UTC)
     return None
 
