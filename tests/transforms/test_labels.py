@@ -76,6 +76,17 @@ SAMPLES = {
         "labels/a.txt": "0 0.15 0.5 0.2 0.6 0.9 0.9 0.8 0.8\n",
         "data.yaml": "kpt_shape: [2, 2]\nnames: [person]\n",
     },
+    **{
+        f"yolo {name}": {"obj/a.txt": f"0 {row}\n", "obj.names": "person\n"}
+        for name, row in {
+            "score": "0.15 0.5 0.2 0.6 0.9",
+            "track": "0.15 0.5 0.2 0.6 7",
+            "score and track": "0.15 0.5 0.2 0.6 0.9 7",
+            "outline and track": "0.05 0.2 0.25 0.5 0.1 0.8 7",
+            "outline and score": "0.05 0.2 0.25 0.5 0.1 0.8 0.9",
+            "outline, score and track": "0.05 0.2 0.25 0.5 0.1 0.8 0.9 7",
+        }.items()
+    },
     "visdrone images": {"annotations/a.txt": "10,20,40,60,1,2,0,1\n"},
     "visdrone video": {"a.txt": "1,0,10,20,40,60,1,1,0,0\n"},
     "bdd100k": {"a.json": json.dumps([{"name": "a.png", "labels": [BDD_LABEL]}], indent=1)},
@@ -156,6 +167,8 @@ def test_rows_as_spreadsheets_save_them(tmp_path, text):
         ({"a.json": json.dumps(COCO | {"images": []})}, r"annotations\[0\]: the image_id 0 is not listed"),
         ({"a.txt": "7 0.1 0.1 0.1 0.1", "classes.txt": "car"}, "a.txt, line 1: the class number"),
         ({"a.txt": "0 0.1 0.1 0.1 0.1"}, "need their class names"),
+        ({"a.txt": "0 0.1 0.1 0.1 0.1 7"}, "need their class names"),
+        ({"a.txt": "0 7 0.1 0.1 0.1 0.1", "classes.txt": "car"}, "line 1: 7 is no share .* a track id comes last"),
     ],
 )
 def test_a_broken_line_is_named(tmp_path, files, message):
@@ -252,6 +265,36 @@ def test_in_yolos_layout_an_image_without_a_file_has_no_objects(tmp_path):
         Image.new("RGB", SIZE).save(tmp_path / "images" / name)
     (footage,) = find_datasets([f"{tmp_path}/data.yaml"], LabelOptions())
     assert [len(footage.labels(frame, SIZE)) for frame in footage.frames] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("endings", "tracks"),
+    [
+        ([["1", "12"], ["12", "1"]], [2, 3, 3, 2]),
+        ([["0", "1"], ["1", ""]], [2, 3, 3, 0]),
+        ([["0.9 1", "0.8 2"], ["0.7", "0.9 1"]], [2, 3, 0, 2]),
+        ([["0.9 1"], ["0.8 1"]], [2, 2]),
+        ([["1", "0.8"], ["0.7"]], None),
+        ([["1", "1"], ["1"]], None),
+    ],
+)
+def test_yolos_track_ids_are_told_from_scores(tmp_path, endings, tracks):
+    files = {f"a_{n}.txt": "".join(f"0 0.15 0.5 0.2 0.6 {end}\n" for end in ends) for n, ends in enumerate(endings)}
+    labels = read(tmp_path, files | {"classes.txt": "car"}).labels
+    np.testing.assert_allclose(labels.boxes * (SIZE * 2), [BOX] * sum(map(len, endings)), atol=1e-3)
+    assert (None if labels.tracks is None else labels.tracks.tolist()) == tracks
+
+
+def test_an_outline_that_ends_on_the_edge_has_no_track_id(tmp_path):
+    rows = "0 0.1 0.2 0.3 0.2 0.2 1\n0 0.1 0.2 0.3 0.2 0.2 0.5\n"
+    labels = read(tmp_path, {"a.txt": rows, "classes.txt": "car"}).labels
+    assert (labels.boxes[:, 3].tolist(), labels.tracks) == ([1, 0.5], None)
+
+
+@pytest.mark.parametrize(("ending", "has_tracks"), [("", False), (" 7", True)])
+def test_a_keypoints_visibility_is_no_track_id(tmp_path, ending, has_tracks):
+    files = {"a.txt": f"0 0.15 0.5 0.2 0.6 0.1 0.3 2{ending}", "data.yaml": "kpt_shape:\n- 1\n- 3\nnames: [person]"}
+    assert (read(tmp_path, files).labels.tracks is not None) == has_tracks
 
 
 def test_labels_for_another_picture_size(tmp_path):

@@ -13,6 +13,7 @@ from streetgrid.transforms.datasets.bdd import read_bdd
 from streetgrid.transforms.datasets.coco import read_coco
 from streetgrid.transforms.datasets.images import IMAGE_EXTENSIONS
 from streetgrid.transforms.datasets.row_formats import (
+    LARGEST_SHARE,
     YOLO_NAME_FILES,
     looks_like_visdrone,
     read_kitti,
@@ -97,8 +98,9 @@ def _row_format(fields: list[str]) -> str | None:
         return "udacity"
     fields = ["0" if is_spoilt(field) else field for field in fields]  # the reader names such a cell, with its line
     if all(map(is_number, fields)):
-        shares = all(abs(float(field.replace(",", "."))) <= 1.5 for field in fields[1:])
-        if len(fields) == 5 or shares:
+        # Only the box tells, since a track id may follow it. After an id, YOLO's reader explains the mistake.
+        shares = [abs(number(field)) <= LARGEST_SHARE for field in fields]
+        if len(fields) == 5 or all(shares[1:5]) or all(shares[2:]):
             return "yolo" if len(fields) >= 5 else None
         return "mot" if 6 <= len(fields) <= 10 else None
     return "kitti" if len(fields) in (15, 16) and all(map(is_number, fields[1:])) else None

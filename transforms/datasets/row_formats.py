@@ -2,8 +2,9 @@
 
 import operator
 import posixpath
+import re
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 import yaml
 
@@ -18,7 +19,14 @@ from streetgrid.transforms.datasets.sets import (
     number,
 )
 from streetgrid.transforms.datasets.shapes import about, round_outline
-from streetgrid.transforms.datasets.syntax import expect_columns, for_each_row, read_text
+from streetgrid.transforms.datasets.syntax import (
+    expect_columns,
+    for_each_row,
+    is_data,
+    is_number,
+    read_text,
+    split_rows,
+)
 from streetgrid.transforms.plumbing import storage
 
 MOT_PERSON = (1, -1)  # -1 stands in a column that is not used
@@ -26,6 +34,7 @@ MOT_LOOKALIKES = (2, 7, 8, 12)  # on a vehicle, static, a distractor, a reflecti
 KITTI_CLASSES = ("Car", "Van", "Truck", "Pedestrian", "Person_sitting", "Cyclist")
 VISDRONE_CLASSES = [IGNORE, "pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle"]
 VISDRONE_CLASSES += ["awning-tricycle", "bus", "motor", IGNORE]
+LARGEST_SHARE = 1.5  # of the picture, since a box may reach beyond its edge
 YOLO_NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "obj.names", "classes.names", "classes.txt")
 
 
@@ -132,18 +141,26 @@ def read_udacity(origin: str, files: Sequence[str], options: LabelOptions) -> La
 def read_yolo(origin: str, files: Sequence[str], options: LabelOptions) -> LabelSet:
     """Boxes and outlines are shares of the picture. An image with no label file has no objects."""
     boxes, finder = Collector(options), ImageFinder(origin, options.images)
-    names, has_keypoints = _yolo_names(origin)
+    names, keypoint_columns = _yolo_names(origin)
+    plain_columns = 5 + keypoint_columns
+    has_track_ids = cache(partial(_has_track_ids, files, plain_columns))
     boxes.declare(name for name in names if name)
     images = {stem(url): url for url in finder.neighbours([stem(file) for file in files])}
 
     def take(frame: int, width: float, height: float, fields: list[str]) -> None:
         expect_columns(fields, range(5, 10**6), "class, centre x, centre y, width and height, or an outline")
-        is_box = has_keypoints or len(fields) <= 6  # the sixth is a score
-        values = [number(field) for field in fields[1 : 5 if is_box else None]]
-        if max(values) > 1.5:
-            raise ValueError(f"{max(values):g} is no share of the picture: YOLO's numbers run from 0 to 1")
+        track = None
+        if len(fields) > plain_columns and (last := number(fields[-1])).is_integer() and has_track_ids():
+            fields, track = fields[:-1], str(int(last))
+        is_box = keypoint_columns or len(fields) <= 6
+        # An outline's numbers come in pairs, so one that is left over is a score, as it is after a box.
+        values = [number(field) for field in fields[1 : 5 if is_box else len(fields) - 1 + len(fields) % 2]]
+        if max(values) > LARGEST_SHARE:
+            rule = "YOLO's numbers run from 0 to 1, and a track id comes last"
+            raise ValueError(f"{max(values):g} is no share of the picture: {rule}")
         x1, y1, x2, y2 = about(*values) if is_box else round_outline(values)
-        boxes.add(frame, _name_at(names, number(fields[0])), x1 * width, y1 * height, x2 * width, y2 * height)
+        name = _name_at(names, number(fields[0]))
+        boxes.add(frame, name, x1 * width, y1 * height, x2 * width, y2 * height, track=track)
 
     label_files = {stem(file): file for file in files}
     for name in sorted(images.keys() | label_files.keys()):
@@ -155,15 +172,32 @@ def read_yolo(origin: str, files: Sequence[str], options: LabelOptions) -> Label
     return boxes.finish(origin, "yolo")
 
 
-def _yolo_names(folder: str) -> tuple[list[str], bool]:
-    """The class list in the folder or up to three above it, and whether it says that keypoints follow each box."""
+def _has_track_ids(files: Sequence[str], plain_columns: int) -> bool:
+    """Tells whether the rows that are longer than a plain box end in a track id.
+
+    A 0 or a 1 could also be a score or an outline's last point, so all the set's files decide together.
+    """
+    count, may_be_ids = 0, True
+    for file in files:
+        rows = (fields for _, fields in split_rows(read_text(file)) if len(fields) > plain_columns and is_data(fields))
+        ends = [number(fields[-1]) for fields in rows if is_number(fields[-1])]
+        if any(end.is_integer() and end > LARGEST_SHARE for end in ends):
+            return True
+        count += len(ends)
+        may_be_ids &= all(end.is_integer() for end in ends) and len(set(ends)) == len(ends)
+    return may_be_ids and count > 1
+
+
+def _yolo_names(folder: str) -> tuple[list[str], int]:
+    """Returns the class list in the folder or up to three above it, and how many columns of keypoints it declares."""
     place = folder
     for _ in range(4):
         held = {name.lower(): f"{place}/{name}" for name in storage.entries(place)}
         others = [name for name in held if name.endswith((".names", ".yaml", ".yml"))]
         for name in [*(name for name in YOLO_NAME_FILES if name in held), *others]:
             if names := _yaml_names(held[name]) if name.endswith((".yaml", ".yml")) else _lines(held[name]):
-                return names, "kpt_shape" in read_text(held[name])
+                shape = re.search(r"kpt_shape\D+(\d+)\D+(\d+)", read_text(held[name]))
+                return names, int(shape[1]) * int(shape[2]) if shape else 0
         place = posixpath.dirname(place)
     raise LabelError(folder, None, "YOLO labels need their class names, in a data.yaml, obj.names or classes.txt")
 
