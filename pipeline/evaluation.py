@@ -44,6 +44,8 @@ def evaluate(
     label_format: str | None = None,
     map_class: Mapping[str, str] | Sequence[str] = (),
     first_frame: int | None = None,
+    start_frame: int | None = None,
+    frame_step: int | None = None,
     images: Location | None = None,
     gallery: bool = False,
     device: str = "auto",
@@ -79,7 +81,7 @@ def evaluate(
             chosen[name] = choose_settings(name, opened := open_model(name), given)
             loaders[name] = ModelLoader(name, chosen[name], choose_device(device, opened.supports_cuda), runner.workers)
     reading = {
-        classes: label_options(classes, label_format, map_class, first_frame, images)
+        classes: label_options(classes, label_format, map_class, first_frame, images, start_frame, frame_step)
         for classes in (each.class_list for each in chosen.values())
     }
     places = list(map(storage.canonical, _listed(labels)))

@@ -46,6 +46,8 @@ def run(
     label_format: str | None = None,
     map_class: Mapping[str, str] | Sequence[str] = (),
     first_frame: int | None = None,
+    start_frame: int | None = None,
+    frame_step: int | None = None,
     gallery: bool = False,
     device: str = "auto",
     nvdec: bool = False,
@@ -105,10 +107,11 @@ def run(
     )
     assert opened.archive
     assert opened.model
-    reading, found = label_options(opened.settings.class_list, label_format, map_class, first_frame), None
+    classes, found = opened.settings.class_list, None
+    reading = label_options(classes, label_format, map_class, first_frame, None, start_frame, frame_step)
     if labels is not None:
         names = {file.name for file in opened.archive.videos(opened.url)} | stored_catalog(opened).entries.keys()
-        found = VideoLabels.find(storage.canonical(labels), sorted(names), reading)
+        found = VideoLabels.find(storage.canonical(labels), sorted(names), reading, opened.archive.root)
     report = OutputReport(started, runner.workers, gallery)
     with writing(opened, outlives_command=not runner.waits):
         if runner.is_on_this_machine:
@@ -129,12 +132,17 @@ def count(
     cameras: Location | None = None,
     interval: str | timedelta = "15min",
     labels: Location | None = None,
+    label_format: str | None = None,
+    map_class: Mapping[str, str] | Sequence[str] = (),
+    first_frame: int | None = None,
+    start_frame: int | None = None,
+    frame_step: int | None = None,
     geojson: Location | None = None,
     workers: int | None = None,
     beam_options: Sequence[str] = (),
     progress: Progress = False,
 ) -> Report:
-    """Tracks an output's detections, and counts them at lines and in zones. It decodes nothing.
+    """Tracks an output's detections, and counts them at lines and in zones. It runs no detector.
 
     Args:
         output: the folder of a run.
@@ -156,9 +164,13 @@ def count(
         raise UsageError(f"{opened.url} was made with --fps {fps:g}, too few to track; run with --fps 5 or more")
     if fps and fps < ADVISED_FPS:
         log.info("With --fps %g, fast vehicles and crowds will be miscounted; 5 or more is advised", fps)
-    found = None
+    classes, found = opened.settings.class_list, None
+    reading = label_options(classes, label_format, map_class, first_frame, None, start_frame, frame_step)
     if labels is not None:
-        found = CountLabels.find(places["--labels"], sorted(stored_catalog(opened).entries), opened.settings.class_list)
+        names = sorted(stored_catalog(opened).entries)
+        found = CountLabels.find(places["--labels"], names, classes, reading, opened.manifest.root)
+        for problem in found.tracks.problems if found.tracks else ():
+            log.warning("Note: %s", problem.message)
     if geojson is not None:
         if not runner.waits:
             raise UsageError("--geojson is written when the job ends, so it needs a job that is waited for")

@@ -19,6 +19,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--geojson", metavar="FILE", help="save the tracks for a map; needs ground points with degrees")
     add("--workers", metavar="N", help="default: one per core")
+    shared.add_label_options(parser, images=False)
 
 
 def main(options: argparse.Namespace) -> int:

@@ -43,6 +43,8 @@ def add_label_options(parser: argparse.ArgumentParser, images: bool) -> None:
     add("--label-format", metavar="FORMAT", help="such as coco, yolo or mot (default: recognised from the files)")
     add("--map-class", action="append", default=[], metavar="NAME=CLASS", help="such as tram=bus")
     add("--first-frame", metavar="N", help="the number in the name of a video's first image")
+    add("--start-frame", metavar="N", help="the video's frame, from 0, at which the labelling task began")
+    add("--frame-step", metavar="N", help="for labels that number every Nth frame of the video 1, 2, 3")
     if images:
         add("--images", metavar="FOLDER", help="where the images are, if not beside the labels")
 
@@ -51,4 +53,5 @@ def reading_labels(options: argparse.Namespace, classes: ClassList) -> Any:
     """The `LabelOptions` of what `add_label_options` took."""
     from streetgrid.transforms.datasets.options import label_options
 
-    return label_options(classes, options.label_format, options.map_class, options.first_frame, options.images)
+    names = ("label_format", "map_class", "first_frame", "images", "start_frame", "frame_step")
+    return label_options(classes, **{name: getattr(options, name) for name in names})

@@ -32,7 +32,9 @@ def as_video_labels(found: LabelSet, options: LabelOptions) -> LabelSet:
         labels, tracks=None if old.tracks is None else old.tracks[np.argsort(numbers[old.frames], kind="stable")]
     )
     sizes = {EVERY_FRAME: next(iter(found.sizes.values()))} if found.sizes else {}
-    return replace(found, labels=labels, images={}, frame_numbers=(), sizes=sizes)
+    # Names that go up in steps, as CVAT's do, already hold the video's own frame numbers.
+    states_frames = found.states_frames or np.gcd.reduce(np.diff(numbers)) > 1
+    return replace(found, labels=labels, images={}, frame_numbers=(), sizes=sizes, states_frames=bool(states_frames))
 
 
 def frame_numbers(found: LabelSet, first: int | None) -> np.ndarray:
@@ -45,7 +47,7 @@ def frame_numbers(found: LabelSet, first: int | None) -> np.ndarray:
     numbers = np.array([int(ending[1]) for ending in endings if ending])
     if first is None and numbers.min() > 1:
         cause = f"its frames begin at {numbers.min()}, so they may count from 0 or 1; give --first-frame 0 or 1"
-        raise LabelError(found.origin, None, cause)
+        raise LabelError(found.origin, None, f"{cause} (CVAT counts from 0, and FFmpeg and Ultralytics from 1)")
     if first is not None and numbers.min() < first:
         raise LabelError(found.origin, None, f"it has a frame {numbers.min()}, but --first-frame is {first}")
     return numbers - (numbers.min() if first is None else first)

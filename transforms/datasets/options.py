@@ -6,7 +6,7 @@ from streetgrid.schemas.classes import ClassList
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.values import number, one_of
 from streetgrid.transforms.datasets.recognise import FORMATS
-from streetgrid.transforms.datasets.sets import LabelOptions
+from streetgrid.transforms.datasets.sets import MAX_FRAME, LabelOptions
 from streetgrid.transforms.observing.options import check
 from streetgrid.transforms.plumbing import storage
 
@@ -17,6 +17,8 @@ def label_options(
     map_class: Mapping[str, str] | Sequence[str] = (),
     first_frame: int | None = None,
     images: storage.Location | None = None,
+    start_frame: int | None = None,
+    frame_step: int | None = None,
 ) -> LabelOptions:
     """The arguments are the options of those names. `map_class` is a mapping, or texts such as `tram=bus`."""
     texts = [map_class] if isinstance(map_class, str) else map_class
@@ -31,4 +33,6 @@ def label_options(
         check("first_frame", first_frame, number(int, least=0)),
         None if images is None else storage.canonical(images),
         classes,
+        check("start_frame", start_frame, number(int, least=0, most=MAX_FRAME)),
+        check("frame_step", frame_step, number(int, least=1, most=MAX_FRAME)),
     )

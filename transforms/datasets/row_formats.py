@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import cache, partial
 
+import numpy as np
 import yaml
 
 from streetgrid.schemas.classes import IGNORE
@@ -64,7 +65,17 @@ def read_mot(origin: str, files: Sequence[str], options: LabelOptions) -> LabelS
         )
 
     for_each_row(origin, take)
-    return boxes.finish(origin, "mot")
+    return _on_saved_frames(boxes.finish(origin, "mot"), options)
+
+
+def _on_saved_frames(found: LabelSet, options: LabelOptions) -> LabelSet:
+    """Moves MOT's rows to the frames that the saved images name, since CVAT's rows only count those images."""
+    if stem(found.origin) != "gt" or not len(found.labels):
+        return found
+    folder = options.images or f"{posixpath.dirname(posixpath.dirname(found.origin))}/img1"
+    saved = np.array(sorted(ImageFinder(found.origin, folder).numbered(options.first_frame)))
+    # With fewer images than labelled frames, some are missing. From 0 or 1 without a gap, they tell nothing new.
+    return found.moved_to(saved) if found.labels.frames[-1] < len(saved) < saved[-1] else found
 
 
 def _check_mot_columns(rest: list[float]) -> None:

@@ -29,6 +29,8 @@ class LabelOptions:
     first_frame: int | None = None  # the number in the name of the image that shows a video's first frame
     images: str | None = None  # a folder, where they are not beside the labels
     classes: ClassList = STREET_CLASSES  # the model's, which the labels' names are mapped to
+    start_frame: int | None = None  # the video's frame, from 0, that the labels' first frame is
+    frame_step: int | None = None  # how many of the video's frames lead from one of the labels' frames to the next
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,14 @@ class LabelSet:
     frame_numbers: tuple[int, ...]  # each image's frame in its video, from 0, where the labels state it
     sizes: Mapping[int, tuple[float, float]]  # by frame or for EVERY_FRAME, the picture's size, where they state it
     left_out: Mapping[str, int]  # boxes by class name, for the names that are not ours
+    states_frames: bool = False  # whether its frames are surely the video's, so that no start or step applies
+
+    def moved_to(self, frames: np.ndarray) -> "LabelSet":
+        """Returns the set with each frame n replaced by the video's frame `frames[n]`. Those are in rising order."""
+        old = self.labels
+        moved = np.where(old.frames == EVERY_FRAME, EVERY_FRAME, frames[old.frames])
+        labels = replace(old, frames=moved, covered=frames if old.covered is None else frames[old.covered])
+        return replace(self, labels=labels, states_frames=True)
 
     def only(self, frames: np.ndarray) -> "LabelSet":
         """The part that concerns these frames, which are sorted."""
@@ -144,10 +154,9 @@ class Collector:
         frames = range(len(self._images)) if self._images else covered
         columns, tracks = (self._frames, self._boxes, self._indices, self._ignore), np.asarray(self._tracks)
         labels = Labels.of(*columns, declared, frames, self._class_list, tracks if tracks.any() else None)
-        numbers = tuple(self.frame_numbers)
-        return LabelSet(
-            origin, format_name, labels, dict(enumerate(self._images)), numbers, self.sizes, dict(self._left_out)
-        )
+        images, numbers = dict(enumerate(self._images)), tuple(self.frame_numbers)
+        states_frames = bool(numbers) or covered is not None
+        return LabelSet(origin, format_name, labels, images, numbers, self.sizes, dict(self._left_out), states_frames)
 
 
 def number(text: object) -> float:

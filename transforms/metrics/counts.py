@@ -38,8 +38,15 @@ class CountLabels:
     checks: Sequence[Check] | None = None
 
     @classmethod
-    def find(cls, location: str, videos: Sequence[str], classes: ClassList) -> "CountLabels":
-        """Reads them, so that a broken file stops a count before its work."""
+    def find(
+        cls,
+        location: str,
+        videos: Sequence[str],
+        classes: ClassList,
+        options: LabelOptions | None = None,
+        root: str | None = None,
+    ) -> "CountLabels":
+        """Reads them, so that a broken file stops a count before its work. `VideoLabels.find` takes the last two."""
         if not storage.info(location):
             raise UsageError(f"the labels {location} do not exist")
         if (checks := read_checks(location)) is not None:
@@ -48,7 +55,7 @@ class CountLabels:
         if may_be_tally and (tally := read_tally(location, classes)):
             return cls(location, tally)
         try:
-            tracks = VideoLabels.find(location, videos, LabelOptions(classes=classes))
+            tracks = VideoLabels.find(location, videos, options or LabelOptions(classes=classes), root)
         except UsageError as error:
             wanted = "a tally needs a header with `line` or `flow`, and `count` or the classes' names"
             raise UsageError(f"{error}; and {wanted}" if may_be_tally else str(error)) from error

@@ -59,7 +59,9 @@ def _frames_by_id(dataset: Dataset, images: Sequence[Mapping[str, Any]], options
         found = read_coco(found.origin, [found.origin], options)  # which still has its images
     frame_of_name = {name: frame for frame, name in found.images.items()}
     named = {str(image["id"]): str(image.get("file_name", image["id"])).replace("\\", "/") for image in images}
-    frames = frame_numbers(found, options.first_frame) if dataset.video else np.arange(len(frame_of_name))
+    frames = np.arange(len(frame_of_name))
+    if dataset.video:  # the covered frames are the images' in order, whatever their start and step
+        frames = np.asarray(dataset.found.labels.covered)[frame_numbers(found, options.first_frame).argsort().argsort()]
     by_id = {key: int(frames[frame_of_name[name]]) for key, name in named.items()}
     return {stem(name): by_id[key] for key, name in named.items()} | by_id
 

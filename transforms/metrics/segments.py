@@ -2,6 +2,7 @@
 
 from collections import UserDict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -10,12 +11,15 @@ import numpy as np
 from streetgrid.models.evaluation.results import MatchResult, match_frames
 from streetgrid.schemas.boxes import FrameDetections
 from streetgrid.schemas.cameras import is_masked
+from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.observations import Frames
 from streetgrid.schemas.records import Problem, Video
 from streetgrid.transforms.datasets.frames import pair_with_videos, read_video_labels
-from streetgrid.transforms.datasets.pictures import beyond_the_end
+from streetgrid.transforms.datasets.numbering import Numbering, find_numbering
+from streetgrid.transforms.datasets.pictures import beyond_the_end, probe_video
 from streetgrid.transforms.datasets.recognise import LabelSource
 from streetgrid.transforms.datasets.sets import LabelError, LabelOptions, LabelSet, left_out_note
+from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.plumbing.processes import PerProcess
 from streetgrid.transforms.windows.reading import PlacedFrames, rows_by_number
 
@@ -29,18 +33,35 @@ class VideoLabels:
     sources: Mapping[str, LabelSource]  # by video
     options: LabelOptions
     problems: tuple[Problem, ...] = ()
+    numberings: Mapping[str, Numbering] = field(default_factory=dict)  # by video, where its file was looked at
     # Beam refers to it weakly, which a plain dict doesn't allow.
     _parsed: PerProcess[UserDict[str, LabelSet]] = field(default_factory=lambda: PerProcess(UserDict), compare=False)
 
     @classmethod
-    def find(cls, location: str, videos: Sequence[str], options: LabelOptions) -> "VideoLabels":
-        """Reads them all, so that a broken file stops a run before its hours of work."""
+    def find(
+        cls, location: str, videos: Sequence[str], options: LabelOptions, root: str | None = None
+    ) -> "VideoLabels":
+        """Reads them all, so that a broken file stops a run before its hours of work.
+
+        Args:
+            root: the folder of the videos, whose pictures show if labels have a start frame or a frame step.
+        """
         sources, unused = pair_with_videos(location, videos, options)
         found = cls(sources, options)
-        notes = left_out_note(map(found.read, sources))
-        return replace(found, problems=tuple(Problem(None, "labels", message) for message in (*unused, *notes)))
+        notes = left_out_note(map(found._as_written, sources))
+        problems, numberings = [Problem(None, "labels", message) for message in (*unused, *notes)], {}
+        for video in sources if root else ():
+            if not (written := found._as_written(video)).states_frames and storage.info(url := f"{root}/{video}"):
+                with suppress(UsageError, storage.StorageError):  # the job reports a video that can't be read
+                    numberings[video], doubts = find_numbering(written, url, probe_video(url), options)
+                    problems += [Problem(video, "labels", message) for message in doubts]
+        return replace(found, problems=tuple(problems), numberings=numberings)
 
     def read(self, video: str) -> LabelSet:
+        """Returns a video's labels, on its own frames."""
+        return self.numberings.get(video, Numbering.given(self.options)).apply(self._as_written(video))
+
+    def _as_written(self, video: str) -> LabelSet:
         """Several steps need them, so a process parses a file only once, as far as its memory allows."""
         parsed = self._parsed.get()
         if (found := parsed.get(video)) is None:
