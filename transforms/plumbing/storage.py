@@ -10,6 +10,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import filterfalse
 from typing import IO, Any, TypeVar
 
 import fsspec
@@ -23,6 +24,7 @@ from streetgrid.models.stores import is_remote as is_remote
 from streetgrid.models.stores import resolve as resolve
 from streetgrid.models.stores import retrying as retrying
 from streetgrid.schemas.errors import StreetgridError, UsageError
+from streetgrid.transforms.plumbing.names import composed, is_system_name, is_system_path
 
 PARTIAL = ".partial"
 SIDE_BY_SIDE = 16  # requests to an object store
@@ -60,6 +62,16 @@ def is_folder(url: str) -> bool:
     return (info(url) or {}).get("type") == "directory"
 
 
+def as_stored(url: str) -> str:
+    """Returns a path with its accents in the Unicode form that the disk has, if it exists only in that form."""
+    if url.isascii() or info(url):
+        return url
+    folder, _, name = url.rpartition("/")
+    folder = as_stored(folder)
+    held = () if name.isascii() or info(f"{folder}/{name}") else entries(folder or "/")
+    return f"{folder}/{next((each for each in held if composed(each) == composed(name)), name)}"
+
+
 def entries(folder: str) -> dict[str, dict[str, Any]]:
     """What a folder holds, by name, sorted. A missing folder holds nothing."""
 
@@ -89,17 +101,19 @@ def walk(folder: str, skip: Callable[[str], bool] = lambda _: False) -> Iterator
 
 
 def names(folder: str) -> list[str]:
-    """Every file below a folder, by relative name. On an object store it takes far fewer requests than `walk`."""
+    """Lists every file below a folder by relative name, but for hidden ones and a system's own, such as `._NAME`.
+
+    On an object store it takes far fewer requests than `walk`.
+    """
 
     def find(filesystem: fsspec.AbstractFileSystem, path: str) -> list[str]:
         if is_remote(folder):
-            found = filesystem.find(path)
+            found = [name for name in filesystem.find(path) if not is_system_path(name[len(path) + 1 :])]
         else:  # fsspec would describe each file too, which takes five times as long
-            found = [
-                f"{place}/{name}"
-                for place, _, files in os.walk(path, onerror=_unless_gone, followlinks=True)
-                for name in files
-            ]
+            found = []
+            for place, folders, files in os.walk(path, onerror=_unless_gone, followlinks=True):
+                folders[:] = filterfalse(is_system_name, folders)
+                found += [f"{place}/{name}" for name in filterfalse(is_system_name, files)]
         return sorted(name[len(path) + 1 :] for name in found if name != path)
 
     return stores.call("list", folder, find)
@@ -111,8 +125,8 @@ def _unless_gone(error: OSError) -> None:
 
 
 def holds_any(folder: str, suffix: str) -> bool:
-    """Whether any file below a folder ends so. It stops at the first."""
-    return any(name.endswith(suffix) for name, _ in walk(folder))
+    """Tells whether any of a folder's `names` ends so. It stops at the first."""
+    return any(name.endswith(suffix) and not is_system_path(name) for name, _ in walk(folder, is_system_path))
 
 
 def each_of(call: Callable[[str], T], urls: Sequence[str]) -> list[T]:
