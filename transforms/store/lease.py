@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import logging
 import os
+import socket
 import threading
 import time
 import uuid
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from streetgrid.schemas.errors import StreetgridError, UsageError
+from streetgrid.schemas.records import digest_of
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.plumbing.monitor import Monitor
 from streetgrid.transforms.plumbing.processes import PerProcess
@@ -41,17 +43,16 @@ class Lease:
         """For the command that starts a job. Raises `Busy`."""
         heartbeat, is_remote = self._heartbeat.get(), storage.is_remote(self._output)
         with contextlib.ExitStack() as stack:
-            if not is_remote:
-                stack.enter_context(_file_lock(f"{self._output}/{PRIVATE}/lease", self._output))
-            if beats := is_remote or self._on_cluster or heartbeat.read():
-                heartbeat.take()
-                if not self._on_cluster:  # a cluster may carry on after the command has lost touch with it
-                    stack.callback(heartbeat.release)
+            is_locked = not is_remote and stack.enter_context(_file_lock(self._output))
+            # Even with the lock it beats, since another machine that mounts the share may not see the lock.
+            heartbeat.take(ends_with_lock=is_locked and not self._on_cluster)
+            if not self._on_cluster:  # a cluster may carry on after the command has lost touch with it
+                stack.callback(heartbeat.release)
             self.is_held = True
             stack.callback(self._end)
-            with heartbeat.kept() if beats else contextlib.nullcontext():
+            with heartbeat.kept():
                 yield
-            if beats and not outlives_command:
+            if not outlives_command:
                 heartbeat.release()
 
     def kept(self) -> contextlib.AbstractContextManager:
@@ -70,7 +71,9 @@ class Lease:
 
 
 @contextlib.contextmanager
-def _file_lock(path: str, output: str) -> Iterator[None]:
+def _file_lock(output: str) -> Iterator[bool]:
+    """Locks an output, and yields False if its disk has no locks. Raises `Busy` if another command has the lock."""
+    path, is_locked = f"{output}/{PRIVATE}/lease", True
     with storage.blamed_on_storage("write to", output):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         file = open(path, "ab")  # noqa: SIM115
@@ -79,14 +82,17 @@ def _file_lock(path: str, output: str) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             raise Busy(output) from error
-        yield
+        except OSError:  # NFS and SMB refuse with any of several errors
+            is_locked = False
+        yield is_locked
 
 
 class Heartbeat:
-    """Object stores and clusters have no locks, so the holder keeps changing a file. No two clocks are compared."""
+    """Not every store has locks, so the holder keeps changing a file. No two clocks are compared."""
 
     def __init__(self, output: str, run_id: str, monitor: Monitor) -> None:
-        self._output, self._monitor, self._owner = output, monitor, run_id.encode()
+        self._output, self._monitor = output, monitor
+        self._owner = self._run_id = run_id.encode()
         self._url = f"{output}/{PRIVATE}/{'lease' if storage.is_remote(output) else 'heartbeat'}"
         self._lock, self._keepers = threading.Lock(), 0
         self._seen, self._checked = b"", -float("inf")
@@ -95,15 +101,23 @@ class Heartbeat:
     def read(self) -> bytes:
         return storage.read(self._url) if storage.info(self._url) else b""
 
-    def take(self) -> None:
-        if before := self.read():
+    def take(self, ends_with_lock: bool = False) -> None:
+        """Becomes the holder, unless another is alive, which raises `Busy`.
+
+        Args:
+            ends_with_lock: whether this command has the file lock, and no workers that outlive it. It then need not
+                wait for a holder of the same kind on this machine, whose lock has shown that it is dead.
+        """
+        mark = f"locked on {digest_of(socket.gethostname())} ".encode() if ends_with_lock else b""
+        self._owner = mark + self._run_id
+        if (before := self.read()) and not (mark and before.startswith(mark)):
             log.info("Waiting up to %g s to see whether the last run into this output is alive", BEAT_S * SILENT_BEATS)
             for _ in range(SILENT_BEATS):
                 time.sleep(BEAT_S)
                 if self.read() not in (before, b""):
                     raise Busy(self._output)
         storage.write(self._url, self._owner)
-        time.sleep(SETTLE_S)  # of two runs that start together, the later write wins
+        time.sleep(0 if ends_with_lock else SETTLE_S)  # of two runs that start together, the later write wins
         if self.read() != self._owner:
             raise Busy(self._output)
 
