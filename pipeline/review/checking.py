@@ -16,6 +16,7 @@ from streetgrid.schemas.spans import spans
 from streetgrid.transforms.metrics.checks import Check, read_checks
 from streetgrid.transforms.metrics.judging import Footage, judge_checks
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import composed
 from streetgrid.transforms.store.layout import CHECKS
 
 STRETCH_S = 15
@@ -90,5 +91,5 @@ def line_errors(site: Site) -> dict[str, Any] | None:
     crossings = defaultdict(list)
     for row in crossings_of(site, [video.name for video in footage if video.content in checked]):
         crossings[row["video"]].append(row)
-    own = [check for check in checks if check.content in held or check.camera == site.camera.name]
+    own = [check for check in checks if check.content in held or composed(check.camera) == site.camera.name]
     return judge_checks(own, footage, crossings.__getitem__).summary()

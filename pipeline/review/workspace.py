@@ -17,6 +17,7 @@ from streetgrid.transforms.cameras.editing import CamerasText
 from streetgrid.transforms.cameras.placing import Cameras
 from streetgrid.transforms.counting.refusals import check_shapes
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import composed
 from streetgrid.transforms.store.journal import Publisher
 from streetgrid.transforms.store.layout import CAMERAS, PUBLISHED, REPORT_JSON
 from streetgrid.transforms.store.manifest import CamerasFile, manifest_of_run
@@ -77,14 +78,14 @@ class Workspace:
 
     def __init__(self, output: str, cameras: str | None = None) -> None:
         self.url, manifest = output, manifest_of_run(output)
-        if manifest.format_version == 1:
+        self._lock, self._snapshots = threading.Lock(), dict[str, Snapshot]()
+        if manifest.format_version == 1 or any(name != composed(name) for name in self.snapshot().sizes):
             from streetgrid.pipeline.jobs import upgrade
 
             log.info("Migrating %s, as the next run or count would", output)
             upgrade(output)
         self.cameras_url = cameras or manifest.cameras_url or f"{output}/{CAMERAS}"
         self.saving = threading.Lock()  # round each change to the user's files
-        self._lock, self._snapshots = threading.Lock(), dict[str, Snapshot]()
         self.cameras_text()
 
     def snapshot(self) -> Snapshot:
@@ -102,7 +103,7 @@ class Workspace:
 
     def site(self, name: str, drawing: Drawing | None = None) -> Site:
         """As the cameras file has it or, with a drawing, as it would once that is saved."""
-        snapshot, text = self.snapshot(), self.cameras_text()
+        name, snapshot, text = composed(name), self.snapshot(), self.cameras_text()
         if name not in snapshot.sizes:
             raise UsageError(f"the output has no footage of the camera '{name}'")
         listed = tuple((text.drawn(name, drawing) if drawing else text.cameras).values())
@@ -116,5 +117,6 @@ class Workspace:
     def save(self, name: str, drawing: Drawing, base: Drawing) -> Drawing:
         """Returns the drawing as the file now has it."""
         with self.saving:
-            self.cameras_text().save(name, drawing, base, self.site(name, drawing).size)
-            return self.cameras_text().drawing(name)
+            site = self.site(name, drawing)
+            self.cameras_text().save(site.camera.name, drawing, base, site.size)
+            return self.cameras_text().drawing(site.camera.name)

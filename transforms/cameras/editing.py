@@ -18,6 +18,7 @@ from streetgrid.schemas.errors import UsageError
 from streetgrid.transforms.cameras.drawing import NAMED_KINDS, Drawing, Shape
 from streetgrid.transforms.cameras.file import BOM, camera_of, parse_cameras, read_text, sections_of
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import composed
 
 
 class Conflict(UsageError):
@@ -91,7 +92,7 @@ def _edited(text: str, name: str, drawing: Drawing, base: Drawing, size: tuple[i
         header = f"[camera.{tomlkit.key(name).as_string()}]\n"
         text = f"{text.rstrip()}\n\n{header}" if text.strip() else header
     document = tomlkit.parse(text if text.endswith("\n") else f"{text}\n")
-    section = next(cameras[name] for cameras in document.values() if name in cameras)
+    section = next(cameras[key] for cameras in document.values() for key in cameras if composed(key) == name)
     with _above_last_comments(section):
         if _key(section, "size") not in section:
             section["size"] = list(size)

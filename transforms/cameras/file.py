@@ -14,6 +14,7 @@ from streetgrid.transforms.cameras.ground import Ground
 from streetgrid.transforms.cameras.naming import compile_glob
 from streetgrid.transforms.cameras.patterns import compile_pattern
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import composed
 
 MAX_BYTES = 16 << 20
 MAX_RATE = 1000
@@ -99,7 +100,7 @@ def parse_cameras(text: str, url: str) -> tuple[Camera, ...]:
 
 
 def sections_of(text: str, url: str) -> list[tuple[str, Any]]:
-    """Each camera's name and its keys, which are not yet checked."""
+    """Returns each camera's `composed` name and its keys, which are not yet checked."""
     try:
         content = tomllib.loads(text.removeprefix(BOM))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -107,7 +108,11 @@ def sections_of(text: str, url: str) -> list[tuple[str, Any]]:
     for key, sections in content.items():
         if key.lower() != "camera" or not isinstance(sections, dict):
             raise UsageError(f"{url}: '{key}' is not a section of the form [camera.NAME]")
-    return [each for sections in content.values() for each in sections.items()]
+    found = dict[str, Any]()
+    for name, section in (each for sections in content.values() for each in sections.items()):
+        if found.setdefault(composed(name), section) != section:
+            raise UsageError(f"{url}: camera.{name} has two sections, perhaps with its accents in two forms; keep one")
+    return list(found.items())
 
 
 def camera_of(name: str, section: Any, url: str) -> Camera:

@@ -10,10 +10,12 @@ from fsspec.utils import glob_translate
 from streetgrid.schemas.cameras import Camera
 from streetgrid.schemas.tables import DEFAULT_CAMERA
 from streetgrid.transforms.cameras.layouts import camera_folder, channel_in_name
+from streetgrid.transforms.plumbing.names import composed
 
 
 def compile_glob(glob: str) -> re.Pattern[str]:
-    """A glob that matches a folder means all that is in it. Raises ValueError."""
+    """Compiles a glob, to match `composed` names. One that matches a folder means all in it. Raises ValueError."""
+    glob = composed(glob)
     try:
         return re.compile(f"{glob_translate(glob)}|{glob_translate(f'{glob}/**')}")
     except (ValueError, re.error) as error:
@@ -28,7 +30,7 @@ class CameraIndex:
         # A glob is tried only on the videos that hold its longest plain text.
         self._globs: dict[str, list[tuple[int, str, re.Pattern[str]]]] = defaultdict(list)
         for position, camera in enumerate(cameras):
-            for glob in camera.match:
+            for glob in map(composed, camera.match):
                 texts = re.split(r"[*?/]|\[!?\]?[^\]]*\]", glob)
                 self._globs[max(texts, key=len)].append((position, glob, compile_glob(glob)))
         self._lengths = {len(text) for text in self._globs}
@@ -41,6 +43,7 @@ class CameraIndex:
 
     def claimant(self, video: str) -> Camera | None:
         """The first camera whose `match` takes the video."""
+        video = composed(video)
         texts = {video[start : start + length] for length in self._lengths for start in range(len(video))}
         tried = (entry for text in texts & self._globs.keys() for entry in self._globs[text])
         taking = [position for position, glob, pattern in tried if video == glob or pattern.match(video)]
@@ -52,14 +55,17 @@ def name_cameras(
 ) -> dict[str, str]:
     """The camera of each video: the one that claims it, else its folder's, and its channel where a folder has several.
 
+    A camera's name is always `composed`, so a folder is one camera in whichever Unicode form it is stored.
+
     Args:
         earlier: the names that this gave to unclaimed videos before. They hold, and for those cameras' later videos
             too, until the cameras file names the channel.
     """
     claimants = {video: cameras.claimant(video) for video in videos}
-    earlier = {video: name for video, name in (earlier or {}).items() if not claimants.get(video)}
+    earlier = {video: composed(name) for video, name in (earlier or {}).items() if not claimants.get(video)}
     unclaimed = {*earlier, *(video for video, camera in claimants.items() if not camera)}
-    sources = {video: (camera_folder(root, video), channel_in_name(video)) for video in unclaimed}
+    root, paths = composed(root), {video: composed(video) for video in unclaimed}
+    sources = {video: (camera_folder(root, path), channel_in_name(path)) for video, path in paths.items()}
     channels, known = defaultdict(set), defaultdict(set)
     for folder, channel in sources.values():
         channels[folder].add(channel)

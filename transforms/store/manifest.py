@@ -12,6 +12,7 @@ from streetgrid.schemas.settings import Settings
 from streetgrid.schemas.tables import PARTITIONED, WHOLE
 from streetgrid.transforms.cameras.file import read_cameras
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import composed
 from streetgrid.transforms.plumbing.records import from_fields, to_json
 from streetgrid.transforms.store.journal import Publisher
 from streetgrid.transforms.store.layout import FORMAT_VERSION, MANIFEST, PRIVATE, REPORT_HTML, REPORT_JSON, read_header
@@ -27,6 +28,10 @@ class CamerasFile:
 
     url: str | None
     cameras: tuple[Camera, ...] = ()
+
+    def by_name(self) -> dict[str, Camera]:
+        """Returns the cameras by their `composed` names, which the copy in an older output may not have."""
+        return {composed(camera.name): replace(camera, name=composed(camera.name)) for camera in self.cameras}
 
     @classmethod
     def read(cls, url: str) -> "CamerasFile":
@@ -63,14 +68,14 @@ class Manifest:
 
     def cameras(self) -> tuple[Camera, ...]:
         """A count's file gives what is counted. Of the other keys, those that it leaves out are the run's."""
-        of_run = {camera.name: camera for camera in self.run_cameras.cameras} if self.run_cameras else {}
+        of_run = self.run_cameras.by_name() if self.run_cameras else {}
         if not self.count_cameras:
             return tuple(of_run.values())
         merged = {
             name: replace(camera, lines={}, zones={}, headings={}, flows={}, ground=())
             for name, camera in of_run.items()
         }
-        for camera in self.count_cameras.cameras:
+        for camera in self.count_cameras.by_name().values():
             given = {field.name: value for field in fields(camera) if (value := getattr(camera, field.name))}
             merged[camera.name] = replace(merged.get(camera.name, camera), **given)
         return tuple(merged.values())
