@@ -1,13 +1,14 @@
 """The second stage over an output: which windows are out of date, and their files."""
 
 import difflib
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.records import Problem, Video
-from streetgrid.schemas.tables import CROSSINGS, DETECTIONS, FRAMES, TRACKS
+from streetgrid.schemas.tables import CROSSINGS, DEFAULT_CAMERA, DETECTIONS, FRAMES, TRACKS
 from streetgrid.transforms.cameras.naming import compile_glob
 from streetgrid.transforms.counting.crossings import WindowEvents
 from streetgrid.transforms.counting.refusals import check_rows, check_shapes
@@ -15,6 +16,7 @@ from streetgrid.transforms.counting.tables import crossings_table
 from streetgrid.transforms.counting.totals import WindowTotals
 from streetgrid.transforms.observing.options import check
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import composed, folded
 from streetgrid.transforms.plumbing.records import to_json
 from streetgrid.transforms.store.catalog import Catalog
 from streetgrid.transforms.store.layout import BY_CAMERA, partition, staged_path
@@ -45,20 +47,38 @@ class Plan:
     has_forgotten: bool
 
 
+class _NamesakeWindow(Window):
+    """Marks a window of a camera whose name differs from another's only in letter case."""
+
+
 def plan_tables(output: Output, forget: Collection[str] = ()) -> Plan:
     catalog, pending = output.read_catalog()
     root = output.manifest.root
     catalog, videos = catalog.without(forget).placed(root, output.cameras, partial(header_if_there, root))
-    return Plan(catalog, pending, videos, *plan_windows(videos, output.settings, output.observations), bool(forget))
+    windows, problems = plan_windows(videos, output.settings, output.observations)
+    return Plan(catalog, pending, videos, _with_namesakes_marked(windows), problems, bool(forget))
+
+
+def _with_namesakes_marked(windows: Sequence[Window]) -> list[Window]:
+    # The default camera always has a folder, for the tables' placeholders.
+    spellings = Counter(map(folded, {DEFAULT_CAMERA, *(window.camera.name for window in windows)}))
+    return [
+        _NamesakeWindow(*(getattr(window, field.name) for field in fields(window)))
+        if spellings[folded(window.camera.name)] > 1
+        else window
+        for window in windows
+    ]
 
 
 def matching_videos(output: Output, globs: Sequence[str]) -> list[str]:
     """The names that the globs match. A name that the output holds is taken literally, and so is its whole path."""
-    names, matched = output.read_catalog()[0].entries, set[str]()
-    for glob in globs:
-        glob = glob.removeprefix(f"{output.manifest.root}/").removeprefix("./").rstrip("/")
-        found = [name for name in names if f"{name}/".startswith(f"{glob}/")]
-        if not (found := found or list(filter(check("video", glob, compile_glob).match, names))):
+    names, matched = {name: composed(name) for name in output.read_catalog()[0].entries}, set[str]()
+    for glob in map(composed, globs):
+        glob = glob.removeprefix(f"{composed(output.manifest.root)}/").removeprefix("./").rstrip("/")
+        if not (found := [name for name, text in names.items() if f"{text}/".startswith(f"{glob}/")]):
+            pattern = check("video", glob, compile_glob)
+            found = [name for name, text in names.items() if pattern.match(text)]
+        if not found:
             nearest = ", ".join(difflib.get_close_matches(glob, names, 3, 0))
             raise UsageError(f"no video of {output.url} matches '{glob}'; the nearest names are {nearest}")
         matched.update(found)
@@ -100,7 +120,7 @@ def outdated(output: Output, plan: Plan, interval_s: int | None) -> tuple[list[W
     """The windows whose rows are to be made, and, if there is an interval, those that are to be counted."""
     published, staged, derived = output.publisher.read().files, output.publisher.staged(), output.derived_names()
     tables = BY_CAMERA if interval_s else ("detections", "frames")
-    there = {f"{table}/{name}" for table in tables for name in storage.names(f"{output.url}/{table}")}
+    there = output.publisher.held(tables, published)
 
     def lacks(files: dict[str, str], name: str) -> bool:
         are_ready = (staged_path(p, d) in staged or (published.get(p) == d and p in there) for p, d in files.items())
@@ -142,4 +162,4 @@ def stage_counts(output: Output, events: WindowEvents, interval_s: int, totals: 
 
 
 def _path(table: str, window: Window) -> str:
-    return f"{table}/{partition(window.camera.name)}/{window.name}.parquet"
+    return f"{table}/{partition(window.camera.name, isinstance(window, _NamesakeWindow))}/{window.name}.parquet"

@@ -6,15 +6,19 @@ kill cuts that short, the next command finishes it.
 
 import hashlib
 import posixpath
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 
 from streetgrid.schemas.errors import StreetgridError, UsageError
 from streetgrid.schemas.records import Problem
 from streetgrid.schemas.tables import COUNTED, PARTITIONED
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import composed, folded
 from streetgrid.transforms.plumbing.records import find_record, to_json
-from streetgrid.transforms.store.layout import JOURNAL, PUBLISHED, STAGED, WORKBOOK, staged_path
+from streetgrid.transforms.store.layout import JOURNAL, PUBLISHED, STAGED, WORKBOOK, Staged, staged_path
+
+_RENAMING = "+"  # ends a folder's name while it is renamed. In a camera's name it would be percent-encoded
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,12 @@ class Publisher:
         self._output = output
 
     def read(self) -> Published:
-        return find_record(Published, f"{self._output}/{PUBLISHED}") or Published()
+        published = find_record(Published, f"{self._output}/{PUBLISHED}") or Published()
+        # An older output may list two paths that its disk takes for one. With no digest, both files are made again.
+        spellings = Counter(map(folded, published.files))
+        if len(spellings) == len(published.files):
+            return published
+        return replace(published, files={p: d if spellings[folded(p)] == 1 else "" for p, d in published.files.items()})
 
     def stage(self, path: str, content: bytes, digest: str | None = None) -> dict[str, str]:
         """Returns its entry for `Published.files`."""
@@ -56,8 +65,17 @@ class Publisher:
         storage.write(f"{self._output}/{staged_path(path, digest)}", content)
         return {path: digest}
 
-    def staged(self) -> set[str]:
-        return {f"{STAGED}/{name}" for name in storage.names(f"{self._output}/{STAGED}")}
+    def staged(self) -> Staged:
+        return Staged(self._output)
+
+    def held(self, tables: Iterable[str], ours: Collection[str]) -> set[str]:
+        """Lists the files of some tables. One of `ours` is spelled as it is there, however the disk lists it."""
+        listed = {f"{table}/{name}" for table in tables for name in storage.names(f"{self._output}/{table}")}
+        unlisted = {folded(path): path for path in ours if path not in listed}
+        for path in listed.difference(ours):
+            if (own := unlisted.get(folded(path))) and storage.info(f"{self._output}/{own}"):
+                listed ^= {path, own}
+        return listed
 
     def read_file(self, path: str, digest: str) -> bytes:
         """One that is about to be published, or already is."""
@@ -84,19 +102,39 @@ class Publisher:
         repeats = [url for url in moves if not url.endswith(".parquet")]
         removed = [f"{output}/{path}" for path in journal.removed]
         storage.remove_all(repeats)
-        storage.remove_all(removed)
+        # Once a file has moved, the removals are done. Repeated, that of `gate` could take the new file of `Gate`.
+        if len(moves) == len(journal.moved):
+            storage.remove_all(removed)
+            self.respell_folders(journal.after.files)
         for urls in ([url for url in moves if url.endswith(".parquet")], repeats):
             storage.move_all({url: f"{output}/{moves[url]}" for url in urls})
         storage.write(f"{output}/{PUBLISHED}", to_json(journal.after))
         storage.remove(f"{output}/{JOURNAL}")
         remove_empty_folders(output, [*journal.removed, *moves.values()])
 
+    def respell_folders(self, paths: Iterable[str]) -> None:
+        """Renames each camera's folder to the letter case and Unicode form that it has in these paths.
+
+        Readers take the camera from the folder, and a disk that ignores case would keep `gate` for `Gate`.
+        """
+        wanted = set(map(posixpath.dirname, paths))
+        spellings = {folded(folder): folder for folder in wanted}
+        for table in () if storage.is_remote(self._output) else PARTITIONED:
+            listed = {f"{table}/{name}" for name in storage.entries(f"{self._output}/{table}")}
+            for folder in listed - wanted:
+                right = spellings.get(folded(folder.removesuffix(_RENAMING)), folder)
+                old, new = f"{self._output}/{folder}", f"{self._output}/{right}"
+                if right in listed or (composed(old) == composed(new) and storage.info(new)):
+                    continue  # it is the user's, or the disk keeps all names in a Unicode form of its own
+                storage.move(old, new + _RENAMING)  # some disks ignore a rename that changes only the case
+                storage.move(new + _RENAMING, new)
+                listed.add(right)
+
     def check_ownership(self, counting: bool) -> None:
         """Refuses to go on where a file of the user's would be replaced, or be read as rows beside their own twins."""
         ours = self.read().files
         tables = [table for table in PARTITIONED if counting or table not in ("tracks", "crossings")]
-        paths = (f"{table}/{name}" for table in tables for name in storage.names(f"{self._output}/{table}"))
-        if theirs := [path for path in paths if path.endswith(".parquet") and path not in ours]:
+        if theirs := sorted(path for path in self.held(tables, ours) if path.endswith(".parquet") and path not in ours):
             raise UsageError(
                 f"{self._output}/{theirs[0]} was not written by streetgrid, and would double rows; move it elsewhere. "
                 "Any of streetgrid's own files that are missing are then made again, with no decoding"

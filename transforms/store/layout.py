@@ -1,12 +1,11 @@
 """Where an output keeps what. A reader needs no more of the store than this."""
 
-import glob
-from collections.abc import Collection
 from typing import Any
 from urllib.parse import quote
 
 from streetgrid.schemas.errors import UsageError
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import folded
 
 FORMAT_VERSION = 2
 BY_CAMERA = ("detections", "frames", "tracks", "crossings")
@@ -22,10 +21,20 @@ PUBLISHED, JOURNAL, STAGED = f"{PRIVATE}/published.json", f"{PRIVATE}/journal.js
 MAX_NAME_BYTES = 255
 
 
-def partition(camera: str) -> str:
-    """The folder from which DuckDB and Arrow read this camera's name back. Letters of any script stay as they are."""
-    encoded = "".join(character if character.isalnum() else quote(character, safe="") for character in camera)
-    if camera.upper() in ("NULL", "__HIVE_DEFAULT_PARTITION__"):
+def partition(camera: str, hides_case: bool = False) -> str:
+    """Returns the folder from which DuckDB and Arrow read this camera's name back.
+
+    Letters of any script stay as they are, unless it `hides_case`. Capitals are then percent-encoded too, so that a
+    disk that ignores letter case keeps `Gate` apart from `gate`.
+    """
+
+    def encode(character: str) -> str:
+        if hides_case and character != folded(character):
+            return "".join(f"%{byte:02X}" for byte in character.encode())
+        return character if character.isalnum() else quote(character, safe="")
+
+    encoded = "".join(map(encode, camera))
+    if encoded.upper() in ("NULL", "__HIVE_DEFAULT_PARTITION__"):
         encoded = f"%{ord(camera[0]):X}{camera[1:]}"
     return f"camera={encoded}"
 
@@ -33,6 +42,16 @@ def partition(camera: str) -> str:
 def staged_path(path: str, digest: str) -> str:
     """Where a public file waits until it is published."""
     return f"{STAGED}/{path}.{digest}"
+
+
+class Staged:
+    """Tells which files are waiting to be published, however the disk spells their folders."""
+
+    def __init__(self, output: str) -> None:
+        self._paths = {folded(f"{STAGED}/{name}") for name in storage.names(f"{output}/{STAGED}")}
+
+    def __contains__(self, path: str) -> bool:
+        return folded(path) in self._paths
 
 
 def read_header(output: str) -> dict[str, Any] | None:
@@ -56,17 +75,13 @@ def published_url(output: str, path: str) -> str:
     return f"{output}/{path}"
 
 
-def table_globs(output: str, tables: Collection[str] = TABLES) -> dict[str, list[str]]:
-    """What to read for each of the tables that the output has.
+def table_files(output: str, table: str) -> list[str]:
+    """Returns the URLs of the files that hold a table's rows now, which are none if the output lacks the table.
 
     If a command was killed while it published, these are the files that it was about to leave, wherever they now are.
     """
     if not storage.info(f"{output}/{JOURNAL}"):
-        held = (table for table in tables if storage.holds_any(f"{output}/{table}", ".parquet"))
-        return {table: [f"{glob.escape(output)}/{table}/**/*.parquet"] for table in held}
-    staged, globs = {f"{STAGED}/{name}" for name in storage.names(f"{output}/{STAGED}")}, dict[str, list[str]]()
-    for path, digest in storage.read_json(f"{output}/{JOURNAL}")["after"]["files"].items():
-        if (table := path.partition("/")[0]) in tables:
-            place = waiting if (waiting := staged_path(path, digest)) in staged else path
-            globs.setdefault(table, []).append(glob.escape(f"{output}/{place}"))
-    return globs
+        return [f"{output}/{table}/{name}" for name in storage.names(f"{output}/{table}") if name.endswith(".parquet")]
+    staged, files = Staged(output), storage.read_json(f"{output}/{JOURNAL}")["after"]["files"]
+    places = {path: staged_path(path, digest) for path, digest in files.items() if path.startswith(f"{table}/")}
+    return [f"{output}/{waiting if waiting in staged else path}" for path, waiting in places.items()]

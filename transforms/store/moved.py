@@ -5,12 +5,23 @@ from posixpath import basename
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.records import Version, VideoFile
 from streetgrid.transforms.observing.planning import probe_file
+from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import composed, folded
 from streetgrid.transforms.store.catalog import Catalog
 from streetgrid.transforms.store.identity import begins_alike
 from streetgrid.transforms.store.migration import is_from_format_1
 from streetgrid.transforms.video.listing import Archive
 
 SPOT_CHECKS = 5  # of the files whose sizes give no cause for doubt
+
+
+def is_same_root(old: str, new: str) -> bool:
+    """Tells whether two paths are one folder, though their letter case or Unicode form may differ."""
+    if old == new or folded(old) != folded(new):
+        return old == new
+    if not (entry := storage.info(old)):
+        return composed(old) == composed(new)
+    return "ino" in entry and entry["ino"] == (storage.info(new) or {}).get("ino")
 
 
 def check_moved(output: str, catalog: Catalog, archive: Archive) -> None:
@@ -23,7 +34,8 @@ def check_moved(output: str, catalog: Catalog, archive: Archive) -> None:
     def probed(file: VideoFile) -> Version:
         return probe_file(file, archive.root, None, None)[0]
 
-    namesakes = [(file, versions[file.name]) for file in files if file.name in versions]
+    in_any_form = {composed(name): version for name, version in versions.items()}
+    namesakes = [(f, old) for f in files if (old := versions.get(f.name) or in_any_form.get(composed(f.name)))]
     changed = [
         (file, old) for file, old in namesakes if file.fingerprint != old.fingerprint and not is_from_format_1(old)
     ]

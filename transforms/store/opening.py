@@ -24,7 +24,7 @@ from streetgrid.transforms.store.lease import Busy
 from streetgrid.transforms.store.manifest import Manifest, manifest_of_run, read_manifest, write_manifest
 from streetgrid.transforms.store.migration import migrate, read_old_catalog
 from streetgrid.transforms.store.model_copy import find_model, keep_model
-from streetgrid.transforms.store.moved import check_moved
+from streetgrid.transforms.store.moved import check_moved, is_same_root
 from streetgrid.transforms.store.output import Output
 from streetgrid.transforms.video.listing import Archive
 from streetgrid.transforms.windows.tables import to_parquet
@@ -74,7 +74,8 @@ def for_run(
     url, given = storage.canonical(output), checked_options(settings)
     archive, stored = Archive.of(storage.canonical(input)), read_manifest(url)
     has_rows = stored is not None and _has_rows(url, stored)
-    kept = stored if stored and not overwrite and (has_rows or stored.root == archive.root) else None
+    has_moved = stored is not None and not is_same_root(stored.root, archive.root)
+    kept = stored if stored and not overwrite and (has_rows or not has_moved) else None
     name, place = find_model(url, kept, model)
     opened = open_model(place)
     device = choose_device(device, opened.supports_cuda) if is_here else device
@@ -86,15 +87,15 @@ def for_run(
 
     is_alike = stored is not None and not stored.settings.differences(chosen)
     if stored and has_rows:
-        if stored.root != archive.root and not moved:
+        if has_moved and not moved:
             advice = "add --moved if that archive has moved here, or choose another --output"
             raise UsageError(f"{url} holds rows of {stored.root}, not of {archive.root}; {advice}")
         if not overwrite and not is_alike:
             raise UsageError(f"{url} was made with {_describe(stored, chosen)}, {_AFRESH}")
-        if not overwrite and stored.root != archive.root:
+        if not overwrite and has_moved:
             check_moved(url, stored_catalog(Output(url, stored, stored)), archive)
     # An --overwrite that was interrupted carries on, like any other run.
-    is_resumed = stored and is_alike and stored.root == archive.root and not _is_finished(url, stored)
+    is_resumed = stored and is_alike and not has_moved and not _is_finished(url, stored)
     generation = stored.generation if stored and (is_resumed or (kept and is_alike)) else uuid.uuid4().hex[:12]
     loader = ModelLoader(place, chosen, device, threads)
     return Output(url, replace(manifest, generation=generation), stored, archive, loader, on_cluster)
@@ -119,6 +120,7 @@ def writing(output: Output, counting: bool = False, outlives_command: bool = Fal
         if read_manifest(output.url) != output.stored:  # another command has come and gone since the checks
             raise Busy(output.url)
         output.publisher.finish()
+        output.publisher.respell_folders(output.publisher.read().files)
         if output.stored and output.stored.format_version == 1:
             migrate(output, output.stored)
         elif output.stored:
