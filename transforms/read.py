@@ -115,7 +115,7 @@ class ListVideos(beam.DoFn):
         root = self._archive.root
         with working_on(self._output) as monitor:
             if self._output:
-                tasks = list_new_videos(self._output, list(self._archive.files(self._output.url)), self._labelled)
+                tasks = list_new_videos(self._output, self._labelled)
             else:
                 files = list(self._archive.videos())
                 names = name_cameras([file.name for file in files], root, self._cameras.index)

@@ -10,6 +10,7 @@ from streetgrid.pipeline.report.figures import Json, class_names
 from streetgrid.pipeline.report.wording import duration, estimate, length, percent, plural
 from streetgrid.transforms.plumbing.text import printable
 from streetgrid.transforms.store.layout import REPORT_HTML, WORKBOOK
+from streetgrid.transforms.video.listing import describe_large
 
 PROBLEMS_SHOWN, LINES_SHOWN = 5, 24
 QUERY = "SELECT camera, label, count(*) FROM detections GROUP BY ALL ORDER BY ALL"
@@ -110,6 +111,8 @@ def _run(report: Json) -> Iterator[str]:
         yield f"Of those, {videos['absent']:,} left the archive; their rows stay until streetgrid forget"
     if videos["passed_over"]:
         yield f"Passed over {plural(videos['passed_over'], 'other file')} or folder{'s' * (videos['passed_over'] > 1)}"
+    if videos["large_passed_over"]:
+        yield describe_large(videos["large_passed_over"])
     rows = [["class", "boxes"], *([name, f"{count:,}"] for name, count in report["detections"].items())]
     if accuracy:
         rows[0] += ["labels", "AP50", "AP50-95"]

@@ -128,6 +128,7 @@ def holdings(contents: Contents) -> Json:
             "footage_s": sum(video.segments[-1].stop_s for video in videos if video.segments),
             "unfinished": contents.unfinished,
             "passed_over": contents.passed_over,
+            "large_passed_over": contents.large_passed_over,
         },
         "detections": dict(zip(names, boxes.tolist(), strict=True)),
     }

@@ -5,6 +5,7 @@ import jinja2
 from streetgrid.pipeline.report import wording
 from streetgrid.pipeline.report.figures import Json, class_names
 from streetgrid.schemas.classes import colours_of
+from streetgrid.transforms.video.listing import describe_large
 
 CAMERAS_LISTED, ROWS_LISTED = 50, 200
 
@@ -19,7 +20,7 @@ def render_page(report: Json, pictures: Json) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"duration": wording.duration, "percent": wording.percent, "plural": wording.plural}
-    environment.filters |= {"count": "{:,.0f}".format, "estimate": wording.estimate}
+    environment.filters |= {"count": "{:,.0f}".format, "estimate": wording.estimate, "describe_large": describe_large}
     models = report.get("models") or {report["settings"]["model"]: report}
     return environment.get_template("report.html.jinja").render(
         report=report,

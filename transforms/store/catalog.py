@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from streetgrid.schemas.records import Problem, SegmentRecord, Version, Video, is_damaged, uncovered
 from streetgrid.transforms.cameras.naming import name_cameras
 from streetgrid.transforms.cameras.placing import Cameras, HeaderOf
+from streetgrid.transforms.plumbing.names import composed, is_system_path
 from streetgrid.transforms.store.identity import begins_alike, find_moves, mark_copies
 from streetgrid.transforms.store.layout import MAX_NAME_BYTES, partition
 
@@ -29,6 +30,7 @@ class Listing:
 
     absent: tuple[str, ...] = ()
     passed_over: int = 0
+    large_passed_over: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Catalog:
     entries: dict[str, Entry] = field(default_factory=dict)  # by name
     segments: dict[str, tuple[SegmentRecord, ...]] = field(default_factory=dict)  # by key, in order
     passed_over: int = 0  # other files and folders of the archive
+    large_passed_over: dict[str, int] = field(default_factory=dict)  # how many of those are large, by extension
 
     def segments_of(self, version: Version) -> tuple[SegmentRecord, ...]:
         return self.segments.get(version.key, ())
@@ -60,7 +63,9 @@ class Catalog:
         }
         settled = {name: self._settled(entry) for name, entry in sorted(self._after_moves(entries, arrived).items())}
         kept = {name: entry for name, entry in settled.items() if entry.present or self._frames(entry.shown)}
-        return replace(self, entries=kept, passed_over=listing.passed_over if listing else self.passed_over).without(())
+        seen = listing or self
+        updated = replace(self, entries=kept, passed_over=seen.passed_over, large_passed_over=seen.large_passed_over)
+        return updated.without(())
 
     def without(self, names: Collection[str]) -> "Catalog":
         """Also drops the segments that no video needs."""
@@ -99,6 +104,9 @@ class Catalog:
         if entry.earlier:
             message = "the file has changed, and gives less than before, so its earlier rows are kept"
             notes += (*entry.latest.problems, Problem(video.name, "probe", message))
+        if not entry.present and is_system_path(video.name):
+            message = "it lies in a snapshot or a bin, so its rows may repeat others; streetgrid forget removes them"
+            notes += (Problem(video.name, "copy", message),)
         if len(partition(video.camera.name).encode()) > MAX_NAME_BYTES:
             message = "its camera's name is too long for a folder; give it a shorter one in a cameras file"
             notes, segments = (*notes, Problem(video.name, "cameras", message)), ()
@@ -115,6 +123,8 @@ class Catalog:
         for source, target in moves.items():
             if target in arrived:
                 entries[target] = replace(entries[target], earlier=_renamed(gone[source], entries[target].latest))
+                if composed(source) == composed(target):  # its folder is the same, so its camera keeps its name
+                    entries[target] = replace(entries[target], folder_camera=entries[source].folder_camera)
         return {name: entry for name, entry in entries.items() if entry.present or name not in moves}
 
     def _settled(self, entry: Entry) -> Entry:

@@ -50,6 +50,7 @@ class Contents:
     videos: list[Video]
     activity: list[Activity]
     passed_over: int
+    large_passed_over: dict[str, int]  # by extension
     unfinished: int  # how many videos the last run could not read, or not all of
     problems: list[Problem]
     run: RunOutcome | None  # None for a command that analyses nothing
@@ -110,7 +111,7 @@ def publish(
         activity = [each for each in storage.each_of(partial(read_record, Activity), urls) if each.bins]
         is_stale = bool(state.interval_s and state.counts_digest != _counts_digest(plan, state.interval_s))
         unfinished = len({problem.video for problem in state.run_problems if problem.stage != "labels"})
-        held = (plan.videos, activity, plan.catalog.passed_over, unfinished, problems)
+        held = (plan.videos, activity, plan.catalog.passed_over, plan.catalog.large_passed_over, unfinished, problems)
         new |= report(
             Contents(output.url, output.manifest, *held, run, keeps_accuracy, counts, state.interval_s, is_stale)
         )

@@ -1,5 +1,6 @@
 """What a run into an output still has to do."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -10,33 +11,34 @@ from streetgrid.schemas.observations import read_frames
 from streetgrid.schemas.records import SegmentRecord, Version, VideoFile, uncovered
 from streetgrid.transforms.observing.planning import VideoTask, labelled_frames
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import folded, is_system_path
 from streetgrid.transforms.store.catalog import Catalog, Listing
 from streetgrid.transforms.store.migration import is_from_format_1
 from streetgrid.transforms.store.output import Output
+from streetgrid.transforms.video.listing import Archive
 
 
-def list_new_videos(output: Output, listed: Sequence[VideoFile | None], labelled: Collection[str]) -> list[VideoTask]:
+def list_new_videos(output: Output, labelled: Collection[str]) -> list[VideoTask]:
     """Records which videos have left the archive, and returns a task for each that is new, changed or unfinished.
 
     Args:
-        listed: the archive's videos, and None for each other file.
         labelled: the names of the videos that have labels, whose tasks are to check for newly labelled frames.
     """
     assert output.archive
+    large = Counter[str]()
+    listed = list(output.archive.files(output.url, large))
     files, root = {file.name: file for file in listed if file}, output.archive.root
     catalog, spent = output.read_catalog()
-    unlisted = {f"{root}/{name}": name for name in catalog.entries if name not in files}
-    is_partial = output.archive.file or output.archive.pattern  # so an unlisted file may be there all the same
-    there = storage.each_of(storage.info, list(unlisted)) if is_partial else [None] * len(unlisted)
-    absent = tuple(name for name, entry in zip(unlisted.values(), there, strict=True) if not entry)
-    output.record_listing(catalog, spent, Listing(absent, len(listed) - len(files)))
+    unlisted = [name for name in catalog.entries if name not in files]
+    absent = _absent(output.archive, unlisted, files.values())
+    output.record_listing(catalog, spent, Listing(absent, len(listed) - len(files), dict(large.most_common())))
 
     gone, stored = set(absent), set(storage.names(output.observations))
     known = {name: _known_version(catalog, file, stored) for name, file in files.items()}
     old = (entry.latest for entry in catalog.entries.values() if is_from_format_1(entry.latest))
     unprobed = {(None if each.name in gone else each.name, each.fingerprint): each for each in old}
     doubtful = [name for name, version in known.items() if not version or not version.states_rate or name in labelled]
-    names = [*files, *unlisted.values()] if doubtful else []  # a camera's name may depend on any of the others
+    names = [*files, *unlisted] if doubtful else []  # a camera's name may depend on any of the others
     cameras, tasks = catalog.camera_names(names, root, output.cameras), []
     for name in doubtful:
         version, file = known[name], files[name]
@@ -46,6 +48,20 @@ def list_new_videos(output: Output, listed: Sequence[VideoFile | None], labelled
             twin = unprobed.get((name, file.fingerprint)) or unprobed.get((None, file.fingerprint))
             tasks.append(VideoTask(file, root, cameras[name], known=version or twin))
     return tasks
+
+
+def _absent(archive: Archive, unlisted: Sequence[str], listed: Collection[VideoFile]) -> tuple[str, ...]:
+    """Returns the unlisted videos that have left the archive. An input of one file or a glob may just not name them."""
+    if not (unlisted and (archive.file or archive.pattern)):
+        return tuple(unlisted)
+    # Some disks still find a listed file by its old spelling.
+    seen = {(folded(file.name), file.size, file.stamp) for file in listed}
+    there = storage.each_of(storage.info, [f"{archive.root}/{name}" for name in unlisted])
+    return tuple(
+        name
+        for name, entry in zip(unlisted, there, strict=True)
+        if not entry or is_system_path(name) or (folded(name), entry.get("size"), storage.stamp(entry)) in seen
+    )
 
 
 def _known_version(catalog: Catalog, file: VideoFile, stored: set[str]) -> Version | None:
