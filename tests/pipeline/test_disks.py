@@ -7,8 +7,8 @@ import json
 import shutil
 import socket
 import tarfile
-from concurrent.futures import ThreadPoolExecutor
 
+import fsspec
 import pytest
 
 from streetgrid.pipeline import connect, forget
@@ -362,9 +362,9 @@ def test_a_kept_connection_follows_the_output(run, videos, out, request, is_remo
     sql = "SELECT (SELECT count(*) FROM frames), sum(frames), count(DISTINCT camera) FROM videos"
     write_video(videos / "gate" / MONDAY, 5)
     assert run(output=output) == 0
-    # A notebook's connection shares no client with the process that runs.
-    with ThreadPoolExecutor(1) as notebook, notebook.submit(connect, output).result() as database:
-        assert notebook.submit(lambda: database.sql(sql).fetchall()).result() == [(5, 5, 1)]
+    with connect(output) as database:
+        assert database.sql(sql).fetchall() == [(5, 5, 1)]
+        fsspec.get_filesystem_class("s3").clear_instance_cache()  # a notebook shares no client with the run
         write_video(videos / "gate/20240304_081000.mp4", 6)
         write_video(videos / "yard" / MONDAY, 7)
         assert run(output=output) == 0

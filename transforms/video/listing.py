@@ -87,11 +87,8 @@ class Archive:
 
         def skip(folder: str) -> bool:
             name = posixpath.basename(folder)
-            if (
-                is_system_name(name)
-                or name == "_streetgrid"
-                or composed(f"{self.root}/{folder}") == composed(output or "")
-            ):
+            is_output = name == "_streetgrid" or composed(f"{self.root}/{folder}") == composed(output or "")
+            if is_output or is_system_name(name):
                 skipped.append(folder)
             return skipped[-1:] == [folder]
 
