@@ -1,7 +1,7 @@
 """The last step of a command: the tables that cover the whole output, and the commit of all that was staged."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -50,7 +50,6 @@ class Contents:
     videos: list[Video]
     activity: list[Activity]
     passed_over: int
-    large_passed_over: dict[str, int]  # by extension
     unfinished: int  # how many videos the last run could not read, or not all of
     problems: list[Problem]
     run: RunOutcome | None  # None for a command that analyses nothing
@@ -58,6 +57,7 @@ class Contents:
     counts: Counts | None  # if this command counts
     interval_s: int | None  # None if the output has no counts
     counts_are_stale: bool
+    large_passed_over: dict[str, int] = field(default_factory=dict)  # by extension
 
 
 Reporter = Callable[[Contents], dict[str, bytes]]
@@ -111,10 +111,9 @@ def publish(
         activity = [each for each in storage.each_of(partial(read_record, Activity), urls) if each.bins]
         is_stale = bool(state.interval_s and state.counts_digest != _counts_digest(plan, state.interval_s))
         unfinished = len({problem.video for problem in state.run_problems if problem.stage != "labels"})
-        held = (plan.videos, activity, plan.catalog.passed_over, plan.catalog.large_passed_over, unfinished, problems)
-        new |= report(
-            Contents(output.url, output.manifest, *held, run, keeps_accuracy, counts, state.interval_s, is_stale)
-        )
+        held = (plan.videos, activity, plan.catalog.passed_over, unfinished, problems)
+        results = (run, keeps_accuracy, counts, state.interval_s, is_stale)
+        new |= report(Contents(output.url, output.manifest, *held, *results, plan.catalog.large_passed_over))
     for path, content in new.items():
         is_there = before.files.get(path) == (digest := content_digest(content)) and storage.info(
             f"{output.url}/{path}"
