@@ -17,6 +17,7 @@ from streetgrid.schemas.observations import WEAK_SCORE
 from streetgrid.schemas.records import Start, Version, Video, digest_of
 from streetgrid.transforms.counting.refusals import check_shapes
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import composed
 from streetgrid.transforms.rendering.encode import check_replaceable, require_ffmpeg, write_still, write_video
 from streetgrid.transforms.rendering.excerpt import Excerpt
 from streetgrid.transforms.store.opening import for_deriving, published_catalog
@@ -116,7 +117,9 @@ def _find_video(given: str | None, root: str, versions: dict[str, Version]) -> t
         some = ", ".join(sorted(versions)[:3])
         raise UsageError(f"the output holds {len(versions)} videos; choose one with --video: {some}")
     name = next(iter(versions)) if given is None else given
-    name = name if name in versions else storage.canonical(name).removeprefix(f"{root}/")
+    if name not in versions:
+        stored, path = {composed(each): each for each in versions}, composed(storage.canonical(name))
+        name = stored.get(composed(name)) or stored.get(path.removeprefix(f"{composed(root)}/"), name)
     if name not in versions:
         alike = ", ".join(difflib.get_close_matches(given or "", versions, 3, 0))
         raise UsageError(f"the output holds no video {given}; the nearest names are {alike}")

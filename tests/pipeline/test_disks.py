@@ -23,7 +23,7 @@ from streetgrid.transforms.video.listing import Archive
 from support import REPOSITORY
 from support.commands import all_rows, analysed, report, rows, streetgrid, viewed
 from support.disks import loosen, nfd
-from support.footage import write_video
+from support.footage import write_labels, write_video
 from support.kills import killed_after, killed_at
 from support.review import GATE, client_of
 
@@ -133,6 +133,19 @@ def test_a_root_in_another_letter_case_is_the_same_where_the_disk_says_so(run, v
     assert (run(input=tmp_path / "VIDEOS"), analysed(out)) == (0, 0)
 
 
+def test_render_takes_a_name_in_either_form(two_forms, run, videos, out, tmp_path):
+    assert run() == 0
+    for name in (f"{CAFE}/{TUESDAY}", videos / nfd(CAFE) / MONDAY):
+        assert streetgrid("render", out, "--video", name, "--output", tmp_path / "a.png") == 0
+
+
+def test_a_file_in_both_forms_has_rows_once_and_labels_in_either(run, videos, out, tmp_path):
+    shutil.copy(write_video(videos / "é.mp4", 5), videos / nfd("é.mp4"))
+    write_labels(tmp_path / nfd("labels/é.json"), range(5))
+    assert (run("--labels", tmp_path / "labels"), per_camera(out)) == (0, {"default": 5})
+    assert report(out)["accuracy"]["classes"]["car"]["labels"] == 5
+
+
 # Snapshots and bins
 
 
@@ -227,6 +240,13 @@ def format_1(out, tmp_path):
 def test_litter_does_not_stop_a_migration(format_1, out):
     litter(out)
     assert (per_camera(out), streetgrid("count", out), per_camera(out)) == (format_1, 0, format_1)
+
+
+def test_a_migration_keeps_the_rows_of_a_respelled_folder(format_1, out, tmp_path, monkeypatch):
+    for folder in list(out.glob("*/camera=gate")):
+        folder.rename(folder.with_name("camera=Gate"))
+    loosen(tmp_path, monkeypatch)
+    assert (streetgrid("count", out), per_camera(out)) == (0, format_1)
 
 
 # Disks that ignore letter case

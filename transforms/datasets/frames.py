@@ -13,6 +13,7 @@ from streetgrid.transforms.datasets.images import stem
 from streetgrid.transforms.datasets.recognise import LabelSource, find_sources, label_like_files
 from streetgrid.transforms.datasets.sets import EVERY_FRAME, MAX_FRAME, LabelError, LabelOptions, LabelSet
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import folded
 
 
 def read_video_labels(source: LabelSource, options: LabelOptions) -> LabelSet:
@@ -64,10 +65,10 @@ def pair_with_videos(
     by_key: dict[str, list[str]] = {}
     for video in videos:
         for key in {video, posixpath.splitext(video)[0]}:
-            by_key.setdefault(key.casefold(), []).append(video)
+            by_key.setdefault(folded(key), []).append(video)
 
     def videos_of(origin: str) -> list[str]:
-        name = origin.removeprefix(location).lstrip("/").casefold()
+        name = folded(origin.removeprefix(location).lstrip("/"))
         keys = [name, posixpath.splitext(name)[0], *(name[: slash.start()] for slash in re.finditer("/", name))]
         return next((by_key[key] for key in keys if key in by_key), [])
 
@@ -75,7 +76,7 @@ def pair_with_videos(
     if len(videos) == len(sources) == 1 and (not in_folder or sources[0].origin == location):
         return {videos[0]: sources[0]}, []
     if not in_folder:  # one file, for the video that shares its stem
-        matching = [video for video in videos if stem(video).casefold() == stem(location).casefold()]
+        matching = [video for video in videos if folded(stem(video)) == folded(stem(location))]
         if len(matching) != 1:
             raise UsageError(f"{location} is one label file, for {len(videos)} videos; name it after its video")
         return {matching[0]: sources[0]}, []

@@ -12,6 +12,7 @@ from itertools import islice
 from streetgrid.schemas.records import Problem, Version, Video
 from streetgrid.transforms.cameras.layouts import time_in_path
 from streetgrid.transforms.cameras.spellings import Ambiguous
+from streetgrid.transforms.plumbing.names import composed
 
 SURE_MARKS = 6  # 32 packets: with fewer in common, a longer file is the same footage only under the same name
 MOST_TRIED = 100  # of the files that begin alike, such as a recorder's black ones
@@ -106,6 +107,5 @@ def _tell_other_times(one: Version, other: Version) -> bool:
 
 def _stem(version: Version) -> str:
     """Its file's name, less the extension and what a file manager adds to a copy's."""
-    return re.sub(
-        r"(?i)(?:[ _-]+copy(?: \d+)?| ?\((?:copy|\d+)\))$", "", posixpath.splitext(posixpath.basename(version.name))[0]
-    )
+    stem = posixpath.splitext(posixpath.basename(composed(version.name)))[0]
+    return re.sub(r"(?i)(?:[ _-]+copy(?: \d+)?| ?\((?:copy|\d+)\))$", "", stem)

@@ -21,6 +21,7 @@ from streetgrid.schemas.records import Problem, SegmentRecord, Start, Version, d
 from streetgrid.schemas.tables import CORNERS, COUNTED, PARTITIONED, WHOLE
 from streetgrid.transforms.cameras.naming import CameraIndex
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import folded
 from streetgrid.transforms.plumbing.records import read_record, to_json
 from streetgrid.transforms.plumbing.spreadsheet import parquet_to_csv
 from streetgrid.transforms.store.catalog import Catalog, Entry
@@ -78,6 +79,7 @@ def migrate(output: Output, old: Manifest) -> None:
         catalog, cameras = _catalog_of(videos, old), {video.name: video.camera for video in videos.values()}
         commits = _read_all(_OldCommit, f"{url}/{PRIVATE}/commits")
         converted = {(key, s.start, s.stop) for key, segments in output.read_segments().items() for s in segments}
+        held = set(map(folded, files))  # a disk may list a camera's folder in another case or Unicode form
 
         def convert(commit_url: str) -> None:
             commit, stem = commits[commit_url], commit_url.rpartition("/")[2].removesuffix(".json")
@@ -86,7 +88,7 @@ def migrate(output: Output, old: Manifest) -> None:
                     f"{table}/{partition(cameras[commit.video])}/{stem}.parquet" for table in ("frames", "detections")
                 ]
                 # Where a user has deleted a segment's tables, format 1 too took it as not done.
-                if files.keys() >= set(paths) and (entry.latest.key, commit.start, commit.stop) not in converted:
+                if held >= set(map(folded, paths)) and (entry.latest.key, commit.start, commit.stop) not in converted:
                     _convert(output, entry.latest, commit, *paths, f"{PRIVATE}/candidates/{stem}.parquet")
 
         storage.each_of(convert, list(commits))
