@@ -83,7 +83,7 @@ test-dataflow: $(GCS_TEST_NEEDS) .venv-dataflow/.has-dataflow
 ## make test-wheel [PYTHON=python3.14]    the video tests and the main job, from a wheel, with the newest dependencies
 ## make test-floors             the same, with the oldest dependencies that the package allows
 WHEEL_TESTS := $(addprefix tests/transforms/test_,$(addsuffix .py,video faults)) \
-  $(addprefix tests/pipeline/test_,$(addsuffix .py,run count survey render damage recorders))
+  $(addprefix tests/pipeline/test_,$(addsuffix .py,run count survey render damage recorders streams))
 test-floors: build/floors.txt
 test-wheel test-floors:
 	@$(CHECK_PYTHON)

@@ -31,11 +31,12 @@ class Camera:
     lines: dict[str, Polygon] = field(default_factory=dict)
     zones: dict[str, Polygon] = field(default_factory=dict)
     path_timezone: str | None = None  # of the times in its files' names, where that is not the street's
-    rate: float | None = None  # frames a second, of streams that state none
+    rate: float | None = None  # frames a second, of streams that state none, or whose clock is contradicted
     size: tuple[int, int] | None = None  # of the picture in which the points were read
     headings: dict[str, dict[str, str]] = field(default_factory=dict)  # the names of directions, by line
     flows: dict[str, tuple[str, str]] = field(default_factory=dict)  # each one's first and last line
     ground: tuple[GroundPoint, ...] = ()
+    force_rate: bool = False  # whether `rate` holds for all its streams, whatever they state
 
 
 def is_masked(boxes: np.ndarray, camera: Camera, sizes: np.ndarray) -> np.ndarray:

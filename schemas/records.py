@@ -13,6 +13,7 @@ from streetgrid.schemas.cameras import Camera
 STAGES = ("decode", "detect", "nms", "write")
 LEAST_GAP_S, LONGEST_STEP_S = 2.0, 3600.0
 NOTES = ("time", "stream")  # the stages whose problems are no damage
+PROBE_METHOD = 1  # raise it when a probe reads some files differently, so that the next run probes each again
 Seconds = tuple[float, float]
 
 
@@ -66,7 +67,8 @@ class Version:
     fingerprint: str
     size: int = 0  # in bytes
     key: str = ""
-    """Names its observations: a digest of its pictures, a hyphen, and its length in time. Empty if it is unreadable."""
+    """Names its observations: a digest of its pictures, its length in time, and any tags that turn, mirror or stretch
+    them, with hyphens between. Empty if it is unreadable."""
     marks: tuple[str, ...] = ()
     """Digests of its first 1, 2, 4, 8... packets, which stay the same when the file grows or is cut short."""
     codec: str | None = None
@@ -76,9 +78,22 @@ class Version:
     length: int = 0  # in frames
     step_s: float = 0.0  # the usual time between two analysed frames
     created: str | None = None  # the container's creation time
-    states_rate: bool = True
+    states_rate: bool = True  # false if it states none, or one that is contradicted, so that a given rate matters
     given_rate: float | None = None  # what the camera or `--rate` said at the time
     problems: tuple[Problem, ...] = ()
+    rate_was_forced: bool = False  # likewise, the camera's `force_rate`
+    is_clock_in_doubt: bool = False  # if so, it gives no speeds, and its intervals get a warning
+    probe_method: int = 0
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier release probed it, which may have read it differently."""
+        return bool(self.key) and self.probe_method < PROBE_METHOD
+
+    @property
+    def display(self) -> str:
+        """The part of the key that says how its pictures are shown. It is empty for most videos."""
+        return "-".join(self.key.split("-")[2:])
 
     @property
     def content(self) -> str:
@@ -102,6 +117,7 @@ class SegmentRecord:
     covered: tuple[Seconds, ...]  # the times of the first and the last frame between gaps
     stop_s: float
     problems: tuple[Problem, ...] = ()  # with no video, since copies share a segment
+    is_cut_short: bool = False  # whether its decoder died at `stop`, so that the next run is to try it again
 
     def problems_of(self, video: str) -> list[Problem]:
         return [replace(problem, video=video) for problem in self.problems]

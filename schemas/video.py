@@ -8,11 +8,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from streetgrid.schemas.records import LEAST_GAP_S
+
 MAX_PIXELS = 8192 * 8192
 MOTION_GRID = (64, 36)  # columns and rows, whatever the picture's shape
 NOISE = 14  # grey levels by which a thumbnail's pixel may change while nothing happens
 ANCHORS_A_SECOND = 2  # at most
 LONGEST_UNFILTERED, LEAST_UNFILTERED = 64, 1280 * 960  # frames between keyframes, and pixels
+SAME_RATE = 0.002  # the share by which two frame rates may differ and be one, as 29.97 and 30 are
 PAST_THE_LIMIT = f"past the limit of {MAX_PIXELS >> 20} megapixels"
 
 
@@ -34,7 +37,21 @@ class Timing:
     keyframes_stand_alone: bool  # false where a "keyframe" only starts a gradual refresh
 
     def seconds(self, pts: np.ndarray) -> np.ndarray:
-        return (pts - self.first_pts) * self.time_base.numerator / self.time_base.denominator
+        return (pts - self.first_pts) * float(self.time_base.numerator) / self.time_base.denominator
+
+
+class Display(NamedTuple):
+    """How a video's tags say that its pictures are to be shown."""
+
+    quarter_turns: int = 0  # anticlockwise
+    is_mirrored: bool = False
+    pixel_aspect: Fraction = Fraction(1)
+
+    @property
+    def name(self) -> str:
+        """Spells it for a file's name. It is empty if the pictures are shown as they are stored."""
+        turns, is_mirrored, aspect = self
+        return "" if self == Display() else f"{turns}{'m' * is_mirrored}-{aspect.numerator}x{aspect.denominator}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +69,43 @@ class Probe:
     marks: tuple[str, ...]  # likewise of its first 1, 2, 4, 8... packets
     has_rate: bool = True  # false while the frame rate is a guess
     other_streams: tuple[str, ...] = ()  # of video, which are not analysed
+    display: Display = Display()  # noqa: RUF009
+    stamped_s: float | None = None  # the length by its timestamps, where `pts` is made from the rate instead
+    sound_s: float | None = None  # the length by its sound, if it has any that tells
 
     def at_rate(self, rate: float | None) -> "Probe":
         """With the given frames a second, unless the stream states its own."""
-        if self.has_rate or not rate:
+        return self if self.has_rate or not rate else self.retimed(rate)
+
+    def retimed(self, rate: float) -> "Probe":
+        """Returns it with the given frames a second, whatever the stream states. Gaps stretch with the rest."""
+        if self.has_rate and abs(self.rate / rate - 1) < SAME_RATE:
             return self
+        if self.has_rate and self.timing.mode == "indexed":
+            stretch = Fraction(self.rate / rate).limit_denominator(1_000_000)
+            time_base, period_s = self.timing.time_base * stretch, self.timing.period_s * stretch
+            return replace(self, timing=replace(self.timing, time_base=time_base, period_s=period_s))
         timing = Timing("rate", Fraction(1, 1_000_000), 1 / rate, 0, False)
         pts = np.round(np.arange(len(self.pts)) * 1e6 / rate).astype(np.int64)
-        return replace(self, timing=timing, pts=pts, keyframes=np.zeros(1, np.int64), has_rate=True)
+        return replace(self, timing=timing, pts=pts, keyframes=np.zeros(1, np.int64), has_rate=True, stamped_s=None)
+
+    @property
+    def rate(self) -> float:
+        """The mean number of frames a second, with gaps left out."""
+        if self.timing.mode != "indexed" or len(self.pts) == 1:
+            return len(self.pts) / self.clock_s
+        steps_s = np.diff(self.timing.seconds(self.pts))
+        return 1 / float(steps_s[steps_s <= max(LEAST_GAP_S, 2.5 * self.timing.period_s)].mean())
+
+    @property
+    def clock_s(self) -> float:
+        """How long the pictures last by their own clock. `duration_s` may only be an estimate of that."""
+        return self.stamped_s or self.duration_s
+
+    @property
+    def key(self) -> str:
+        """The name of its observations, as `Version.key`."""
+        return f"{self.content}-{round(10 * self.duration_s)}-{self.display.name}".rstrip("-")
 
     @property
     def duration_s(self) -> float:
@@ -89,7 +135,7 @@ class Probe:
         anchors = zlib.compress(np.isin(np.arange(start, stop), self.anchors).tobytes())
         following = self._following(stop, fps) if only is None else None
         facts = (steps, first_bytes, previous_s, fps, only, anchors, following, self.may_skip_deblocking)
-        return Segment(url, start, stop, self.timing, *facts)
+        return Segment(url, start, stop, self.timing, *facts, self.display.is_mirrored)
 
     def _following(self, stop: int, fps: float | None) -> tuple[int, int] | None:
         times_s = self.timing.seconds(self.pts[stop - 1 : stop + 1000])
@@ -113,6 +159,7 @@ class Segment:
     packed_anchors: bytes
     following: tuple[int, int] | None  # the index and the pts of the next segment's first analysed frame
     may_skip_deblocking: bool = False
+    is_mirrored: bool = False
 
     @property
     def anchors(self) -> np.ndarray:

@@ -149,8 +149,10 @@ class PlanSegments(beam.DoFn):
         labels = self._labels.read(file.name).labels if self._labels and file.name in self._labels.sources else None
         if output and is_done(output, task.known, labels):
             return
-        version, probe = probe_file(file, task.root, self._cameras.named(task.camera).rate, fps)
-        gaps, again = missing_frames(output, version, task.known, labels) if output else ([(0, version.length)], {})
+        camera = self._cameras.named(task.camera)
+        version, probe = probe_file(file, task.root, camera.rate, fps, camera.force_rate)
+        whole = [(0, version.length)]
+        gaps, again = missing_frames(output, version, probe, task.known, labels) if output else (whole, {})
         video = self._cameras.place(version, task.camera, partial(header_if_there, task.root))
         if not probe:
             yield SegmentTask(video, None)

@@ -17,7 +17,7 @@ from streetgrid.transforms.plumbing.text import printable
 COMMANDS = {
     "run": "Detect objects in video, and write Parquet tables and a report.",
     "query": "Run SQL over an output, in DuckDB, with a view for each table.",
-    "count": "Track the stored detections, and count them at lines and in zones. Decodes nothing.",
+    "count": "Track the stored detections, and count them at lines and in zones. Runs no detector.",
     "review": "Draw lines on the picture, count, and check the counts against the video, in a browser.",
     "forget": "Remove some videos' rows from an output.",
     "render": "Draw boxes, tracks, lines and counts on part of a video, or a pixel grid on one frame.",

@@ -2,6 +2,8 @@
 
 import json
 import os
+import struct
+import subprocess
 import zlib
 from fractions import Fraction
 
@@ -51,6 +53,23 @@ def write_video(
             frame.pts, frame.time_base = stamp, Fraction(1, RATE)
             output.mux(stream.encode(frame))
         output.mux(stream.encode())
+    return path
+
+
+def remux(source, target, *options):
+    """Copies a video's pictures into another container, with the ffmpeg program. `options` come after its input."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["ffmpeg", "-v", "error", "-y", "-i", source, *options, "-c:v", "copy", target], check=True)
+    return target
+
+
+def set_display(path, quarter_turns=0, is_flipped=False):
+    """Edits an MP4's display matrix in place, as a tool that corrects its rotation does."""
+    cos, sin = [(1, 0), (0, 1), (-1, 0), (0, -1)][quarter_turns]
+    flip, content = -1 if is_flipped else 1, path.read_bytes()
+    at = content.rindex(b"tkhd") + 44
+    matrix = struct.pack(">5i", *(each << 16 for each in (flip * cos, -sin, 0, flip * sin, cos)))
+    path.write_bytes(content[:at] + matrix + content[at + len(matrix) :])
     return path
 
 

@@ -11,6 +11,7 @@ from streetgrid.schemas.cameras import Camera, is_masked
 from streetgrid.schemas.errors import UsageError
 from streetgrid.transforms.cameras.clock import clocks_at, find_start, zone_name
 from streetgrid.transforms.cameras.file import read_cameras
+from streetgrid.transforms.cameras.lengths import length_in_name
 from streetgrid.transforms.cameras.naming import CameraIndex, name_cameras
 from streetgrid.transforms.cameras.patterns import compile_pattern
 
@@ -304,3 +305,36 @@ def test_a_box_is_masked_by_its_centre():
     assert is_masked(boxes, Camera("c", masks=(notched,)), np.array([64, 48])).tolist() == [True, False, True, False]
     drawn_on_half = Camera("c", masks=(notched,), size=(64, 48))
     assert is_masked(2 * boxes, drawn_on_half, np.array([128, 96])).tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("path", "seconds"),
+    [
+        ("gate_20240305081000_20240305082000.mp4", 600),
+        ("A231130_171422_171436.265", 14),
+        ("2024-03-05_08.00-09.00.mp4", 3600),
+        ("20240305_0800-1800.mp4", 36_000),
+        ("20240305_235500_000500.mp4", 600),
+        ("2024-03-05 22.00.00 to 2024-03-07 06.00.00.mp4", 32 * 3600),
+        ("2024-03-05T08-00-00Z_2024-03-05T08-10-00Z.mp4", 600),
+        ("2024-03-05-08-00-00-08-10-00.mp4", 600),
+        ("Yard 3-5-2024, 11.21.12pm GMT-4 - 3-5-2024, 11.25.12pm GMT-4.mp4", 240),
+        ("1709625600000_1709626200000.mp4", 600),
+        ("2024-03-05/001/dav/08/08.15.20-08.16.20[M][0@0][0].dav", 60),
+        ("2024-03-05/RecM01_20240305_080000_080100_0_1.mp4", 60),
+        ("2024-03-05/080000-081000.mp4", 600),
+        ("20240305_080000.mp4", None),
+        ("2024-03-05 03.00.00-0500.mp4", None),
+        ("20240305_080000_000001.mp4", None),
+        ("20240305_080000_123456.mp4", None),
+        ("20240305_080000_0900.mp4", None),
+        ("202403050800_1920x1080.ts", None),
+        ("2024-03-05_08-00-00_01_02_03.mp4", None),
+        ("2024-03-05_08-00-00_10.10.10.20.mp4", None),
+        ("20240305_080000_exported_20240306_101500.mp4", None),
+        ("20240305_0800-0900_part2.mp4", None),
+        ("000100-000200.mp4", None),
+    ],
+)
+def test_the_length_that_a_name_states(path, seconds):
+    assert getattr(length_in_name(f"/a/{path}"), "seconds", None) == seconds

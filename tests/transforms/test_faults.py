@@ -6,7 +6,7 @@ import pytest
 
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.video import supervisor
-from support.commands import all_rows, observed, rows
+from support.commands import all_rows, analysed, observed, rows
 from support.footage import write_video
 
 # The real decoder, but for a fault on one file. `{when}` and `{fault}` are Python.
@@ -57,11 +57,25 @@ def statuses(out):
     return rows(out, "videos", "video, status, frames")
 
 
-def test_a_crash_costs_only_the_rest_of_its_segment(inject, run, out):
-    inject("index == 19", CRASH)
-    assert run("--segment-seconds", 1) == 0
-    assert statuses(out) == [("bad.mp4", "damaged", 28), ("good.mp4", "ok", 30)]
-    assert rows(out, "errors", "video, message") == [("bad.mp4", "the decoder crashed (Segmentation fault)")]
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [(CRASH, "the decoder crashed (Segmentation fault)"), ("raise MemoryError", "the decoder ran out of memory")],
+)
+def test_a_crash_costs_only_the_rest_of_its_segment_and_only_until_it_passes(
+    inject, run, out, tmp_path, fault, message
+):
+    inject("index == 19", fault)
+    for _ in range(2):
+        assert run("--segment-seconds", 1) == 3
+        assert statuses(out) == [("bad.mp4", "incomplete", 28), ("good.mp4", "ok", 30)]
+        assert rows(out, "errors", "video, message") == [
+            ("bad.mp4", "2 of its 30 frames are not analysed yet"),
+            ("bad.mp4", message),
+        ]
+    inject("False")
+    assert run() == run(output=tmp_path / "clean") == 0
+    assert (analysed(out), rows(out, "errors")) == (10, [])
+    assert all_rows(out) == all_rows(tmp_path / "clean")
 
 
 @pytest.mark.parametrize("when", ["index < 0", "index == 19"])

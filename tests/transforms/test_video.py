@@ -19,7 +19,8 @@ from streetgrid.transforms.video.listing import Archive
 from streetgrid.transforms.video.probe import probe
 from streetgrid.transforms.video.scale import Scaler
 from support.blobs import FIT
-from support.footage import OPEN_GOPS, picture, write_video
+from support.fields import write_interlaced
+from support.footage import OPEN_GOPS, picture, remux, set_display, write_video
 
 HEVC = {"x265-params": "keyint=10:min-keyint=10:scenecut=0:bframes=3:open-gop=1:log-level=none:pools=none"}
 KINDS = {
@@ -43,6 +44,7 @@ KINDS = {
     "wmv.wmv": {"codec": "wmv2"},
     "rgb.mkv": {"codec": "ffv1", "pixel_format": "bgr0"},
 }
+RAW_RGB = ("-f", "rawvideo", "-pix_fmt", "rgb24")
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="the ffmpeg program makes these files")
 
 
@@ -74,6 +76,40 @@ def test_every_frame_comes_once_at_any_segment_length_and_sampling(tmp_path, nam
     for seconds in (1, 1e9):
         assert exactly(decode(path, seconds, fps=2)) == exactly(whole[::5])
         assert exactly(decode(path, seconds, fps=0.4)) == exactly(whole[::25])
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("name", ["a.mts", "b.mp4", "b.mkv", "b.264"])
+@pytest.mark.parametrize("stamps_each_field", [True, False])
+@pytest.mark.parametrize("in_fields", [lambda _: True, lambda index: index % 7 > 3], ids=["all", "some"])
+def test_two_fields_are_one_frame(tmp_path, name, stamps_each_field, in_fields):
+    whole = write_interlaced(tmp_path / "whole.mts", in_fields=lambda _: False)
+    expected = decode(whole)
+    assert all(looks_like(frame, picture(index)) for index, frame in enumerate(expected))
+    write_interlaced(tmp_path / "a.mts", 30, in_fields, stamps_each_field)
+    if name != "a.mts":
+        remux(tmp_path / "a.mts", tmp_path / name)
+    found = probe(str(path := tmp_path / name))
+    assert (len(found.pts), found.duration_s) == (30, pytest.approx(3))
+    assert found.content == probe(str(tmp_path / "a.mts")).content
+    for seconds in (1, 1e9):
+        assert exactly(decode(path, seconds)) == exactly(expected)
+        assert exactly(decode(path, seconds, fps=2)) == exactly(expected[::5])
+
+
+@pytest.mark.parametrize("is_flipped", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_picture_is_turned_and_mirrored_as_its_tag_says(tmp_path, turns, is_flipped):
+    path = set_display(write_video(tmp_path / "a.mp4", 3, seed=0), turns, is_flipped)
+    # The tag turns the picture first, and then flips it from left to right.
+    shown = np.rot90(picture(0), turns)[:, :: -1 if is_flipped else 1]
+    found, fit = probe(str(path)), Fit("stretch", *shown.shape[1::-1])
+    first = next(iter(SegmentDecoder(found.segment(str(path), 0, 3), fit, pace=Pace(None))))
+    assert first.size == (found.width, found.height) == shown.shape[1::-1]
+    assert looks_like(first, shown)
+    if shutil.which("ffmpeg"):
+        played = subprocess.check_output(["ffmpeg", "-v", "error", "-i", path, *RAW_RGB, "-"])
+        assert looks_like(first, np.frombuffer(played, np.uint8).reshape(3, *shown.shape)[0])
 
 
 def test_a_stamp_on_the_wrong_frame_of_a_program_stream_shifts_no_time(tmp_path):

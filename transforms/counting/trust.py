@@ -33,6 +33,7 @@ def warnings_of(signs: Mapping[Sign, float], shapes: Sequence[str]) -> str | Non
         "the picture is frozen or black": signs.get(("dead", "")),
         "the view has moved, so the lines may be out of place": signs.get(("moved", "")),
         f"there are under {LEAST_FPS} frames a second, too few to track by": signs.get(("slow", "")),
+        "the video's clock is in doubt, so its times may be wrong, and it gives no speeds": signs.get(("clock", "")),
     }
     for shape in shapes:
         moving, boxed, ends, crossed = (signs.get((name, shape), 0) for name in ("moving", "boxed", "ends", "crossed"))
@@ -77,7 +78,7 @@ def dead_times(placed: PlacedFrames, gaps: np.ndarray, moves_s: np.ndarray) -> I
 
 
 def picture_signs(window: Window, placed: PlacedFrames) -> Signs:
-    """Of a view that moves, of too few frames, and of motion that has no box."""
+    """Returns the signs of a view that moves, too few frames, a clock in doubt, and motion that has no box."""
     frames, times_s = placed.frames, placed.times_us / SECOND
     steps_s = np.array([video.version.step_s for video in placed.videos])[placed.video_of_frame]
     is_slow = np.maximum(steps_s, 1 / (window.settings.detect_fps or np.inf)) > 1.01 / LEAST_FPS
@@ -85,9 +86,8 @@ def picture_signs(window: Window, placed: PlacedFrames) -> Signs:
     jolts = abs(offsets - placed.offsets[times_s.searchsorted(times_s - JOLT_S)]).max(axis=1) > JOLT
     drifts = abs(offsets - placed.offsets[times_s.searchsorted(times_s - MARGIN_S)]).max(axis=1) > DRIFT
     has_moved = frames.ends_shot | (is_shifted & (jolts | drifts))
-    signs = {
-        (name, ""): (times_s[holds], np.ones(holds.sum())) for name, holds in (("slow", is_slow), ("moved", has_moved))
-    }
+    by_frame = {"slow": is_slow, "moved": has_moved, "clock": placed.is_clock_in_doubt}
+    signs = {(name, ""): (times_s[holds], np.ones(holds.sum())) for name, holds in by_frame.items()}
 
     sampled = placed[np.flatnonzero(frames.motion.astype(bool))]
     if len(sampled.frames) and (shapes := _cells_of(window)):

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from streetgrid.models.images import encode_jpeg, resize
-from streetgrid.schemas.errors import StreetgridError, UsageError
+from streetgrid.schemas.errors import InternalError, StreetgridError, UsageError
 from streetgrid.schemas.records import VideoFile
 from streetgrid.transforms.cameras.naming import CameraIndex, name_cameras
 from streetgrid.transforms.datasets.pictures import TRAINING_FIT, probe_video, video_pictures
@@ -48,6 +48,8 @@ def sample_frames(archive: Archive, count: int, seed: int) -> tuple[list[Sample]
                 (training if frame < boundary else held).append(
                     Sample(file.name, frame, encode_jpeg(pixels), thumbnail)
                 )
+        except InternalError:
+            raise
         except StreetgridError as error:
             log.warning("Passing over %s: %s", file.name, str(error).removeprefix(f"{file.url}: "))
     if not training:

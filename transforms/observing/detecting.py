@@ -28,8 +28,9 @@ class Attempt:
 
     writer: ObservationWriter = field(default_factory=ObservationWriter)
     times_s: list[float] = field(default_factory=list)  # of the frames that were analysed
-    labelled: int = 0  # how many of those
-    seen: int = 0  # likewise, by the detector
+    last_index: int = -1  # of the last of them
+    labelled: int = 0  # how many of them are labelled
+    seen: int = 0  # how many of them the detector saw
     seconds: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
     damage: Damage | None = None
     fault: StreetgridError | None = None  # what stopped the decoder
@@ -69,6 +70,7 @@ def attempt_segment(
             started = time.thread_time()
             attempt.writer.add(frames)
             attempt.times_s += batch.times_s
+            attempt.last_index = batch.indices[-1]
             attempt.labelled += int(frames.labelled.sum())
             attempt.seen += sum(batch.seen)
             attempt.seconds["write"] += time.thread_time() - started

@@ -30,7 +30,7 @@ def observe_segment(
 ) -> Observation | Problem:
     """The segment's observation, or why there is none this time. It writes nothing, so it is safe to repeat."""
     assert task.segment
-    segment, labelled = task.segment, set(task.labelled)
+    segment, start, labelled = task.segment, task.segment.start, set(task.labelled)
     start_s, last_s = segment.timing.seconds(segment.pts[[0, -1]]).tolist()
     stop_s = last_s + segment.timing.period_s
     once = partial(attempt_segment, segment, predictor_of(detector, settings), settings, labelled, read_ahead)
@@ -40,8 +40,11 @@ def observe_segment(
 
     gpu = detector.next_gpu() if nvdec and isinstance(detector, Replicas) else None
     attempt = _with_nvdec(decode_on, gpu, monitor) or _with_retries(partial(decode_on, None), monitor)
-    # What a decoder gave before it crashed twice is all that the file will give. A store may yet recover.
-    if isinstance(attempt.fault, storage.StorageError) or (attempt.fault and not attempt.times_s):
+    # What a decoder gave before it died twice is kept, since the file may be to blame, and never give more. But so
+    # may a lack of memory, so the record stops short, and the next run tries again.
+    is_cut_short = isinstance(attempt.fault, DecoderDied)
+    stop = min(attempt.last_index + 1, segment.stop - 1) if is_cut_short else segment.stop
+    if attempt.fault and (isinstance(attempt.fault, storage.StorageError) or not attempt.times_s or stop <= start):
         return Problem(task.video.name, "decode", str(attempt.fault), start_s, stop_s)
     if _was_replaced(task.video.version, segment.url):
         return Problem(task.video.name, "decode", "the file changed while it was analysed", start_s, stop_s)
@@ -50,7 +53,7 @@ def observe_segment(
         problems.append(Problem(None, "decode", str(attempt.fault), attempt.times_s[-1], stop_s))
     stop_s = max([stop_s, *(time_s + segment.timing.period_s for time_s in attempt.times_s[-1:])])
     covered, frames = covered_by(np.array(attempt.times_s), task.video.version.gap_s), len(attempt.times_s)
-    record = SegmentRecord(segment.start, segment.stop, frames, attempt.labelled, covered, stop_s, tuple(problems))
+    record = SegmentRecord(start, stop, frames, attempt.labelled, covered, stop_s, tuple(problems), is_cut_short)
     started = time.thread_time()
     parquet = attempt.writer.finish(to_json(record))
     attempt.seconds["write"] += time.thread_time() - started
@@ -66,7 +69,7 @@ def _was_replaced(version: Version, url: str) -> bool:
         return False
     now = probe_file(file, version.root, None, None)[0]
     is_longer = now.length > version.length and now.marks[: len(version.marks)] == version.marks
-    return not (is_longer or now.content == version.content)
+    return now.display != version.display or not (is_longer or now.content == version.content)
 
 
 def _with_nvdec(decode_on: Callable[[int], Attempt], gpu: int | None, monitor: Monitor) -> Attempt | None:

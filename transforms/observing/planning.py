@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from streetgrid.schemas.labels import Labels
-from streetgrid.schemas.records import Problem, Version, Video, VideoFile
+from streetgrid.schemas.records import PROBE_METHOD, Problem, Version, Video, VideoFile
 from streetgrid.schemas.video import Probe, Segment
-from streetgrid.transforms.cameras.layouts import rate_in_name
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.video.clocks import checked_clock
 from streetgrid.transforms.video.errors import DecoderDied, Unreadable
 from streetgrid.transforms.video.supervisor import supervised_probe
 
@@ -84,11 +84,13 @@ def once_each(tasks: Sequence[SegmentTask]) -> list[SegmentTask]:
     return kept
 
 
-def probe_file(file: VideoFile, root: str, rate: float | None, fps: float | None) -> tuple[Version, Probe | None]:
+def probe_file(
+    file: VideoFile, root: str, rate: float | None, fps: float | None, force_rate: bool = False
+) -> tuple[Version, Probe | None]:
     """Reads a file's packets. Where there is no probe, the version's problem says why.
 
     Args:
-        rate: frames a second, for a stream that states none.
+        rate, force_rate: the keys of its camera.
         fps: how many frames a second will be analysed, if not all.
     """
     version = Version(file.name, storage.as_text(root), file.fingerprint, file.size)
@@ -96,10 +98,10 @@ def probe_file(file: VideoFile, root: str, rate: float | None, fps: float | None
         stated = storage.retrying(lambda: supervised_probe(file.url))
     except (Unreadable, DecoderDied, storage.StorageError) as error:
         return replace(version, problems=(Problem(file.name, "probe", str(error)),)), None
-    probe = stated.at_rate(rate or rate_in_name(file.name))
+    probe, doubt = checked_clock(stated, file.url, rate, force_rate)
     version = replace(
         version,
-        key=f"{probe.content}-{round(10 * probe.duration_s)}",
+        key=probe.key,
         marks=probe.marks,
         codec=probe.codec,
         width=probe.width,
@@ -108,23 +110,25 @@ def probe_file(file: VideoFile, root: str, rate: float | None, fps: float | None
         length=len(probe.pts),
         step_s=max(probe.timing.period_s, 1 / (fps or math.inf)),
         created=probe.created,
-        states_rate=stated.has_rate,
+        states_rate=stated.has_rate and probe is stated and not (doubt or force_rate),
         given_rate=rate,
-        problems=tuple(Problem(file.name, stage, message) for stage, message in _problems_of(probe)),
+        problems=tuple(Problem(file.name, stage, message) for stage, message in _problems_of(probe, doubt)),
+        rate_was_forced=force_rate,
+        is_clock_in_doubt=bool(doubt),
+        probe_method=PROBE_METHOD,
     )
     return version, probe
 
 
-def _problems_of(probe: Probe) -> Iterator[tuple[str, str]]:
+def _problems_of(probe: Probe, doubt: str | None) -> Iterator[tuple[str, str]]:
     """The stage and the words of any damage, and of each thing that may make the rows other than a user expects."""
     if probe.damage:
         yield "probe", probe.damage
     if probe.other_streams:
         analysed = f"only its {probe.width}x{probe.height} video stream is analysed"
         yield "stream", f"{analysed}, not {' or '.join(probe.other_streams)}; split them off to analyse them too"
-    if not probe.has_rate:
-        rate = f"{1 / probe.timing.period_s:g} frames a second"
-        yield "time", f"it states no frame rate, so {rate} is a guess; give --rate, or `rate` in the cameras file"
+    if doubt:
+        yield "time", doubt
     times_s = probe.timing.seconds(probe.pts)
     if len(jumps := np.flatnonzero(np.diff(times_s) > max(JUMP_S, JUMP_PERIODS * probe.timing.period_s))):
         first, more = times_s[jumps[0] :][:2], f", and {len(jumps) - 1} times more" * (len(jumps) > 1)

@@ -1,14 +1,13 @@
 """The second stage over an output: which windows are out of date, and their files."""
 
 import difflib
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.records import Problem, Video
-from streetgrid.schemas.tables import CROSSINGS, DEFAULT_CAMERA, DETECTIONS, FRAMES, TRACKS
+from streetgrid.schemas.tables import CROSSINGS, DETECTIONS, FRAMES, TRACKS
 from streetgrid.transforms.cameras.naming import compile_glob
 from streetgrid.transforms.counting.crossings import WindowEvents
 from streetgrid.transforms.counting.refusals import check_rows, check_shapes
@@ -16,7 +15,7 @@ from streetgrid.transforms.counting.tables import crossings_table
 from streetgrid.transforms.counting.totals import WindowTotals
 from streetgrid.transforms.observing.options import check
 from streetgrid.transforms.plumbing import storage
-from streetgrid.transforms.plumbing.names import composed, folded
+from streetgrid.transforms.plumbing.names import composed
 from streetgrid.transforms.plumbing.records import to_json
 from streetgrid.transforms.store.catalog import Catalog
 from streetgrid.transforms.store.layout import BY_CAMERA, partition, staged_path
@@ -47,27 +46,11 @@ class Plan:
     has_forgotten: bool
 
 
-class _NamesakeWindow(Window):
-    """Marks a window of a camera whose name differs from another's only in letter case."""
-
-
 def plan_tables(output: Output, forget: Collection[str] = ()) -> Plan:
     catalog, pending = output.read_catalog()
     root = output.manifest.root
     catalog, videos = catalog.without(forget).placed(root, output.cameras, partial(header_if_there, root))
-    windows, problems = plan_windows(videos, output.settings, output.observations)
-    return Plan(catalog, pending, videos, _with_namesakes_marked(windows), problems, bool(forget))
-
-
-def _with_namesakes_marked(windows: Sequence[Window]) -> list[Window]:
-    # The default camera always has a folder, for the tables' placeholders.
-    spellings = Counter(map(folded, {DEFAULT_CAMERA, *(window.camera.name for window in windows)}))
-    return [
-        _NamesakeWindow(*(getattr(window, field.name) for field in fields(window)))
-        if spellings[folded(window.camera.name)] > 1
-        else window
-        for window in windows
-    ]
+    return Plan(catalog, pending, videos, *plan_windows(videos, output.settings, output.observations), bool(forget))
 
 
 def matching_videos(output: Output, globs: Sequence[str]) -> list[str]:
@@ -162,4 +145,4 @@ def stage_counts(output: Output, events: WindowEvents, interval_s: int, totals: 
 
 
 def _path(table: str, window: Window) -> str:
-    return f"{table}/{partition(window.camera.name, isinstance(window, _NamesakeWindow))}/{window.name}.parquet"
+    return f"{table}/{partition(window.camera.name, window.has_namesake)}/{window.name}.parquet"

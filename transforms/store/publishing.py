@@ -23,6 +23,7 @@ from streetgrid.transforms.store.layout import WORKBOOK
 from streetgrid.transforms.store.manifest import Manifest, write_manifest
 from streetgrid.transforms.store.opening import placeholders
 from streetgrid.transforms.store.output import Output
+from streetgrid.transforms.video.clocks import unapplied_rates
 from streetgrid.transforms.windows.tables import Activity, to_parquet
 
 _STAGE_ORDER = ("labels", "cameras", "probe", "stream", "decode", "copy", "time", "count")
@@ -177,6 +178,7 @@ def _all_problems(output: Output, plan: Plan, state: Published) -> Iterator[Prob
     used = {video.camera.name for video in plan.videos}
     for name in (camera.name for camera in output.cameras.listed if camera.name not in used):
         yield Problem(None, "cameras", f"the camera '{name}' matches no video")
+    yield from unapplied_rates(plan.videos, output.settings.rate)
     earlier = (*state.run_problems, *state.count_problems)
     yield from (each for each in earlier if each.video is None or each.video in plan.catalog.entries)
 

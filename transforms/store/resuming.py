@@ -9,12 +9,15 @@ import numpy as np
 from streetgrid.schemas.labels import Labels
 from streetgrid.schemas.observations import read_frames
 from streetgrid.schemas.records import SegmentRecord, Version, VideoFile, uncovered
+from streetgrid.schemas.video import Probe
 from streetgrid.transforms.observing.planning import VideoTask, labelled_frames
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.plumbing.names import folded, is_system_path
 from streetgrid.transforms.store.catalog import Catalog, Listing
 from streetgrid.transforms.store.migration import is_from_format_1
 from streetgrid.transforms.store.output import Output
+from streetgrid.transforms.video.analysed import is_read_alike
+from streetgrid.transforms.video.clocks import needs_retiming
 from streetgrid.transforms.video.listing import Archive
 
 
@@ -35,14 +38,15 @@ def list_new_videos(output: Output, labelled: Collection[str]) -> list[VideoTask
 
     gone, stored = set(absent), set(storage.names(output.observations))
     known = {name: _known_version(catalog, file, stored) for name, file in files.items()}
-    old = (entry.latest for entry in catalog.entries.values() if is_from_format_1(entry.latest))
+    old = (entry.shown for entry in catalog.entries.values() if entry.shown.is_outdated)
     unprobed = {(None if each.name in gone else each.name, each.fingerprint): each for each in old}
-    doubtful = [name for name, version in known.items() if not version or not version.states_rate or name in labelled]
+    is_any_forced = any(camera.force_rate for camera in output.cameras.listed)
+    doubtful = [n for n, each in known.items() if not each or not each.states_rate or is_any_forced or n in labelled]
     names = [*files, *unlisted] if doubtful else []  # a camera's name may depend on any of the others
     cameras, tasks = catalog.camera_names(names, root, output.cameras), []
     for name in doubtful:
         version, file = known[name], files[name]
-        if version and not version.states_rate and version.given_rate != output.cameras.named(cameras[name]).rate:
+        if version and needs_retiming(version, output.cameras.named(cameras[name])):
             version = None
         if not version or name in labelled:
             twin = unprobed.get((name, file.fingerprint)) or unprobed.get((None, file.fingerprint))
@@ -67,7 +71,7 @@ def _absent(archive: Archive, unlisted: Sequence[str], listed: Collection[VideoF
 def _known_version(catalog: Catalog, file: VideoFile, stored: set[str]) -> Version | None:
     """The catalog's, if the file is as it was then, and all of it has been observed."""
     version = catalog.entries[file.name].latest if file.name in catalog.entries else None
-    if not version or version.fingerprint != file.fingerprint or is_from_format_1(version):
+    if not version or version.fingerprint != file.fingerprint or version.is_outdated:
         return None
     is_there = all(segment.path(version.key) in stored for segment in catalog.segments_of(version))
     return version if is_there and catalog.is_complete(version) else None
@@ -75,13 +79,13 @@ def _known_version(catalog: Catalog, file: VideoFile, stored: set[str]) -> Versi
 
 def is_done(output: Output, known: Version | None, labels: Labels | None) -> bool:
     """Whether a task's file needs no probe, as its labels ask for nothing new."""
-    if not known or is_from_format_1(known):
+    if not known or known.is_outdated:
         return False
     return not _newly_labelled(output, known.key, output.segments_of(known.key), labels)
 
 
 def missing_frames(
-    output: Output, version: Version, known: Version | None, labels: Labels | None
+    output: Output, version: Version, probe: Probe | None, known: Version | None, labels: Labels | None
 ) -> tuple[list[tuple[int, int]], dict[tuple[int, int], tuple[int, ...]]]:
     """Records a probed version, and says what of it is to be observed.
 
@@ -89,20 +93,19 @@ def missing_frames(
         The ranges of frames that no segment covers. And those of the segments that must be observed again for their
         labels, each with its labelled frames, old and new.
     """
-    if known and is_from_format_1(known) and _is_alike(known, version):
+    if probe and known and known.is_outdated and _has_same_observations(known, probe):
         for segment in set(output.segments_of(known.key)).difference(output.segments_of(version.key)):
             output.write_observation(version.key, segment, output.read_observation(known.key, segment))
         if known.name != version.name:  # now that its content is known, it can be seen to have moved
             output.record_version(replace(version, name=known.name, root=known.root, problems=()))
     output.record_version(version)
-    segments = output.segments_of(version.key) if version.key else ()
+    segments = [each for each in output.segments_of(version.key) if not each.is_cut_short] if version.key else []
     return uncovered(segments, version.length), _newly_labelled(output, version.key, segments, labels)
 
 
-def _is_alike(old: Version, new: Version) -> bool:
-    """An unchanged file may yet be read differently now: at another rate, or from another of its streams."""
-    same_frames = (old.length, old.width, old.height) == (new.length, new.width, new.height)
-    return same_frames and abs((old.duration_s or 0) - (new.duration_s or 0)) < 1e-3
+def _has_same_observations(old: Version, probe: Probe) -> bool:
+    """Returns whether what an earlier release observed in an unchanged file may be kept, under the probe's key."""
+    return (is_from_format_1(old) or old.content == probe.content) and is_read_alike(old, probe)
 
 
 def _newly_labelled(

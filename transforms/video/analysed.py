@@ -3,8 +3,8 @@
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.records import Version
 from streetgrid.schemas.video import Probe
-from streetgrid.transforms.cameras.layouts import rate_in_name
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.video.clocks import checked_clock
 from streetgrid.transforms.video.errors import DecoderDied, Unreadable
 from streetgrid.transforms.video.listing import Archive
 from streetgrid.transforms.video.supervisor import supervised_probe
@@ -16,7 +16,7 @@ def probe_analysed(root: str, version: Version) -> Probe:
         raise UsageError(f"{url} does not exist; if the archive has moved, tell streetgrid run with --moved")
     changed = f"{url} has changed since it was analysed; repeat streetgrid run"
     try:
-        probe = supervised_probe(url)
+        probe, _ = checked_clock(supervised_probe(url), url, version.given_rate, version.rate_was_forced)
     except (Unreadable, DecoderDied) as error:
         raise UsageError(f"{changed} ({error})") from error
     # An output of format 1 knows its videos by their fingerprints alone.
@@ -25,4 +25,17 @@ def probe_analysed(root: str, version: Version) -> Probe:
         and next(Archive(root, version.name).videos()).fingerprint != version.fingerprint
     ):
         raise UsageError(changed)
-    return probe.at_rate(version.given_rate or rate_in_name(version.name))
+    if version.is_outdated and not is_read_alike(version, probe):
+        raise UsageError(f"{url} was misread by an earlier version of streetgrid; repeat streetgrid run")
+    if not version.is_outdated and probe.display.name != version.display:
+        raise UsageError(changed)
+    return probe
+
+
+def is_read_alike(old: Version, probe: Probe) -> bool:
+    """Returns whether an earlier release read the same frames from a file as a probe of it now does.
+
+    It may have taken another rate or another stream, counted fields as frames, or not mirrored the picture.
+    """
+    same_frames = (old.length, old.width, old.height) == (len(probe.pts), probe.width, probe.height)
+    return same_frames and abs((old.duration_s or 0) - probe.duration_s) < 1e-3 and not probe.display.is_mirrored

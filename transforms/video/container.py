@@ -10,12 +10,14 @@ from typing import IO, Any
 import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
+from av.stream import Stream
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from streetgrid.schemas.video import MAX_PIXELS, PAST_THE_LIMIT
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.video.errors import Unreadable
+from streetgrid.transforms.video.fields import whole_frames
 
 BLOCK_BYTES = 4 << 20  # of a remote file, per request
 DEFAULT_STREAM_PIXELS = 5_000_000  # what FFmpeg counts in favour of a stream that is marked as the default
@@ -89,13 +91,13 @@ def video_streams(container: InputContainer) -> list[VideoStream]:
 
 
 def read_packets(
-    container: InputContainer, stream: VideoStream, on_error: Callable[[av.FFmpegError], None] = lambda _: None
+    container: InputContainer, *streams: Stream, on_error: Callable[[av.FFmpegError], None] = lambda _: None
 ) -> Iterator[av.Packet]:
     """Carries on past damage, where the format lets FFmpeg find its place again."""
     failures = 0
     while failures < MAX_FAILED_READS:
         try:
-            for packet in container.demux(stream):
+            for packet in container.demux(*streams):
                 if packet.size:
                     failures = 0
                     yield packet
@@ -105,6 +107,11 @@ def read_packets(
             on_error(error)
         except IndexError:  # PyAV 18 may raise it after the last packet, if a new stream has turned up on the way
             return
+
+
+def frame_packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packet]:
+    """Yields a packet for each frame of a video stream, from where the container now stands."""
+    return whole_frames(read_packets(container, stream), stream)
 
 
 def decode_or_skip(stream: VideoStream, packet: av.Packet | None) -> list[VideoFrame]:

@@ -4,8 +4,7 @@ import contextlib
 import math
 from bisect import bisect
 from collections.abc import Callable, Generator, Iterator
-from fractions import Fraction
-from functools import cache, partial
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -17,9 +16,9 @@ from av.video.stream import VideoStream
 
 from streetgrid.schemas.fit import Sizing
 from streetgrid.schemas.video import Damage, Pace, Segment, ViewChange, sample_slot
-from streetgrid.transforms.video.container import decode_or_skip, fraction_of, open_video, read_packets
+from streetgrid.transforms.video.container import decode_or_skip, fraction_of, frame_packets, open_video
 from streetgrid.transforms.video.picking import Decoded, pick
-from streetgrid.transforms.video.scale import Scaler, upright_size
+from streetgrid.transforms.video.scale import Scaler, plausible_aspect, upright_size
 
 SEEK_MARGINS_S = (0, 1, 20, None)  # a seek can land late, so try ever earlier, and last from the file's start
 MAX_HELD_PACKETS = 1000
@@ -51,7 +50,7 @@ class SegmentDecoder:
         gpu: int | None = None,
         pace: Pace | None = None,
     ) -> None:
-        self._segment, self._scale, self._pace = segment, Scaler(fit), pace
+        self._segment, self._scale, self._pace = segment, Scaler(fit, segment.is_mirrored), pace
         self._open = partial(open_video, segment.url, heartbeat, gpu)
         self._resets = gpu is None  # so that damage ends at a keyframe. A reset would build NVDEC's decoder anew
         self._bad_times: list[float] = []
@@ -65,7 +64,7 @@ class SegmentDecoder:
 
     def __iter__(self) -> Generator[Frame, None, None]:
         decoded = self._decoded()
-        for each in pick(decoded, self._pace.detect_fps) if self._pace else decoded:
+        for each in pick(decoded, self._pace.detect_fps, self._segment.is_mirrored) if self._pace else decoded:
             if each.frame_index < self._segment.stop or not self._segment.following:
                 pixels = self._scale(each.frame, each.pixel_aspect) if each.is_seen else None
                 yield Frame(each.frame_index, each.time_s, upright_size(each.frame), pixels, each.view)
@@ -89,7 +88,7 @@ class SegmentDecoder:
                     same = (frame.width, frame.height) == first_size
                     aspect = first_aspect if same else fraction_of(decoder.sample_aspect_ratio)
                     is_anchor, last = bisect(anchors, last) != bisect(anchors, index), index
-                    yield Decoded(index, time_s, frame, _plausible(aspect), follows, is_anchor)
+                    yield Decoded(index, time_s, frame, plausible_aspect(aspect), follows, is_anchor)
                 return
 
     def _by_index(self, container: InputContainer, stream: VideoStream, margin_s: float | None) -> Iterator[_Numbered]:
@@ -100,7 +99,7 @@ class SegmentDecoder:
         if self._pace and segment.following:
             indices, pts = np.append(indices, segment.following[0]), np.append(pts, segment.following[1])
         times_s, due, last = segment.timing.seconds(pts).tolist(), {p: rank for rank, p in enumerate(pts.tolist())}, -1
-        packets = read_packets(container, stream) if margin_s is None else self._seek(container, stream, margin_s)
+        packets = frame_packets(container, stream) if margin_s is None else self._seek(container, stream, margin_s)
         for frame in self._decode_wanted(packets, stream, set(due)):
             if frame.pts in due:
                 rank = due.pop(frame.pts)
@@ -113,7 +112,7 @@ class SegmentDecoder:
         first_pts = int(self._segment.pts[0])
         with contextlib.suppress(av.FFmpegError):
             container.seek(int(first_pts - margin_s / self._segment.timing.time_base), stream=stream)
-            packets = read_packets(container, stream)
+            packets = frame_packets(container, stream)
             first = next((packet for packet in packets if packet.pts is not None and packet.pts >= first_pts), None)
             if first is not None and (first.pts, first.size) == (first_pts, self._segment.first_bytes):
                 return chain([first], packets)
@@ -158,7 +157,7 @@ class SegmentDecoder:
         index, last_slot = -1, -1.0
         last_pts: int | None = None
         time_s = last_stamped_s = -timing.period_s
-        for packet in chain(read_packets(container, stream), [None]):
+        for packet in chain(frame_packets(container, stream), [None]):
             try:
                 frames = stream.codec_context.decode(packet)
             except av.FFmpegError:
@@ -177,8 +176,3 @@ class SegmentDecoder:
                 if slot > last_slot and (only is None or index in only):
                     yield index, time_s, frame, True
                 last_slot = slot
-
-
-@cache
-def _plausible(pixel_aspect: Fraction | None) -> Fraction:
-    return pixel_aspect if pixel_aspect and 1 / 8 <= pixel_aspect <= 8 else Fraction(1)

@@ -38,7 +38,7 @@ class Decoded:
     view: ViewChange = field(default_factory=ViewChange)
 
 
-def pick(frames: Iterable[Decoded], detect_fps: float | None) -> Iterator[Decoded]:
+def pick(frames: Iterable[Decoded], detect_fps: float | None, is_mirrored: bool = False) -> Iterator[Decoded]:
     """The same frames, each with its verdicts. `detect_fps` fixes the rate, and may be infinite."""
     held: list[Decoded] = []  # the last frame that was checked, and those since
     view = pacer = None
@@ -50,7 +50,7 @@ def pick(frames: Iterable[Decoded], detect_fps: float | None) -> Iterator[Decode
         if held and not each.is_anchor and each.time_s - held[0].time_s < CHECK_S:
             held.append(each)
             continue
-        picture, is_upset = thumbnail(each.frame), False
+        picture, is_upset = thumbnail(each.frame, is_mirrored), False
         if held and view:
             change = view.follow(picture, each.time_s)
             is_upset = change.ends_shot or (not detect_fps and math.hypot(*change.shift) > FAST_PAN)

@@ -3,7 +3,8 @@
 import math
 import re
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from fractions import Fraction
 
 import av
@@ -13,11 +14,13 @@ from av.container import InputContainer
 from av.video.frame import PictureType, VideoFrame
 from av.video.stream import VideoStream
 
-from streetgrid.schemas.video import PAST_THE_LIMIT, Probe, Timing
+from streetgrid.schemas.video import PAST_THE_LIMIT, Display, Probe, Timing
 from streetgrid.transforms.video.container import decode_or_skip, fraction_of, open_video, read_packets, video_streams
 from streetgrid.transforms.video.content import ContentDigest
 from streetgrid.transforms.video.errors import Unreadable
-from streetgrid.transforms.video.scale import upright_size
+from streetgrid.transforms.video.fields import whole_frames
+from streetgrid.transforms.video.scale import plausible_aspect, quarter_turns, shows_mirrored, upright_size
+from streetgrid.transforms.video.sound import Sound
 
 MISSING = np.iinfo(np.int64).min
 MAX_REORDER_S = 30  # a timestamp further back than this is a restarted clock, not a B-frame
@@ -67,6 +70,7 @@ def _probe(url: str, heartbeat: Callable[[], None], log: list[tuple[int, str, st
         period_s = float(1 / rate)
         is_pictures = container.format.name.endswith(("_pipe", "jpeg"))  # one after another, with no clock at all
         has_rate = len(pts) == 1 or not (is_pictures or (raw and not stream.codec_context.framerate))
+        stamped_s = None
         others = [(each, each.codec_context) for each in video_streams(container)[1:]]
         if not guessed and not raw and _is_one_clock(pts, dts, time_base):
             frame_pts = np.sort(pts)
@@ -81,9 +85,11 @@ def _probe(url: str, heartbeat: Callable[[], None], log: list[tuple[int, str, st
             frame_pts = np.round(np.arange(len(pts)) * period_s / float(time_base)).astype(np.int64)
             timing = Timing("rate" if is_steady else "dts" if guessed else "pts", time_base, period_s, 0, False)
             keyframes = np.zeros(1, np.int64)
+            stamped_s = None if raw or is_steady else _length_by_stamps(dts, time_base)
         keyframes = np.union1d([0], keyframes[keyframes < len(frame_pts)])
         created = container.metadata.get("creation_time")
-        return Probe(
+        aspect = plausible_aspect(fraction_of(stream.sample_aspect_ratio))
+        found = Probe(
             stream.codec_context.codec.canonical_name,
             *upright_size(scan.first_frame),
             timing,
@@ -96,7 +102,11 @@ def _probe(url: str, heartbeat: Callable[[], None], log: list[tuple[int, str, st
             tuple(scan.digest.marks),
             has_rate,
             tuple(f"stream {each.index}" + (f" ({c.width}x{c.height})" if c else "") for each, c in others),
+            Display(quarter_turns(scan.first_frame), shows_mirrored(scan.first_frame), aspect),
+            stamped_s,
         )
+        start_s = float(int(pts[pts != MISSING][0]) * time_base) if (pts != MISSING).any() else None
+        return replace(found, sound_s=scan.sound.length_s(start_s, found.clock_s))
 
 
 class _Scan:
@@ -111,23 +121,32 @@ class _Scan:
         self.first_frame: VideoFrame | None = None
         self.keyframes_stand_alone = True
         self.damage: str | None = None
+        self.sound = Sound()
         self._stream = stream
         self._position = 0
         # This camera format ends with its index, which FFmpeg reads first, and then takes for a broken packet.
         index = stream.index_entries if container.format.name == "hxvs" else ()
         self._last_indexed = index[len(index) - 1].pos if len(index) else math.inf
-        for packet in read_packets(container, stream, self._note):
+        for packet in whole_frames(self._video_packets(container), stream):
             self._take(packet)
         if self.first_frame is None:
             self.first_frame = next(iter(decode_or_skip(self._stream, None)), None)
+
+    def _video_packets(self, container: InputContainer) -> Iterator[av.Packet]:
+        """Yields them as the container holds them, and takes note of the sound's on the way."""
+        for packet in read_packets(container, self._stream, *container.streams.audio[:1], on_error=self._note):
+            if packet.stream_index != self._stream.index:
+                self.sound.add(packet)
+                continue
+            self.packets, self._position = self.packets + 1, packet.pos or 0
+            self.interrupted |= packet.is_corrupt
+            yield packet
 
     def _note(self, error: av.FFmpegError) -> None:
         if not self.damage and self._position < self._last_indexed:
             self.damage = f"the file is damaged after frame {len(self.pts)}: {error.strerror}"
 
     def _take(self, packet: av.Packet) -> None:
-        self.packets, self._position = self.packets + 1, packet.pos or 0
-        self.interrupted |= packet.is_corrupt
         self.digest.add(bytes(packet))
         if not packet.is_discard:  # an edit list hides these
             self.pts.append(MISSING if packet.pts is None else packet.pts)
@@ -147,6 +166,15 @@ def _is_one_clock(pts: np.ndarray, dts: np.ndarray, time_base: Fraction) -> bool
         return False
     steps_back = (np.maximum.accumulate(pts) - pts).max() * float(time_base) > MAX_REORDER_S
     return not steps_back and not (np.diff(dts[dts != MISSING]) < 0).any()
+
+
+def _length_by_stamps(dts: np.ndarray, time_base: Fraction) -> float | None:
+    """Returns the seconds that all frames take at the mean pace of a clock that restarts, or that marks only some."""
+    frames = np.flatnonzero(dts != MISSING)
+    steps = np.diff(dts[frames].astype(float))
+    if not (steps > 0).any():
+        return None
+    return float(len(dts) * steps[steps >= 0].sum() / np.diff(frames)[steps >= 0].sum() * time_base)
 
 
 def _step_between_stamps(dts: np.ndarray) -> tuple[float | None, bool]:

@@ -8,7 +8,7 @@ import numpy as np
 from av.video.frame import VideoFrame
 
 from streetgrid.schemas.video import MOTION_GRID, NOISE, ViewChange
-from streetgrid.transforms.video.scale import pixels_of, quarter_turns
+from streetgrid.transforms.video.scale import pixels_of, upright
 
 THUMBNAIL_SIDE = 320
 BLANK = 2.0  # the standard deviation of a picture that shows nothing
@@ -23,14 +23,14 @@ Shift = tuple[float, float]
 STILL = (0.0, 0.0)
 
 
-def thumbnail(frame: VideoFrame) -> np.ndarray:
+def thumbnail(frame: VideoFrame, is_mirrored: bool = False) -> np.ndarray:
     """Upright and grey. Each pixel is the mean of up to sixteen, which quietens the sensor's noise."""
     plane = (frame if frame.format.name in _WITH_GREY_PLANE else frame.reformat(format="gray", threads=1)).planes[0]
     grey = pixels_of(plane)
     scale = min(0.5, THUMBNAIL_SIDE / max(grey.shape))
     width, height = (max(8, round(side * scale)) for side in (frame.width, frame.height))
     small = cv2.resize(cv2.resize(grey, (2 * width, 2 * height)), (width, height), interpolation=cv2.INTER_AREA)
-    return np.ascontiguousarray(np.rot90(small, quarter_turns(frame)))
+    return np.ascontiguousarray(upright(small, frame, is_mirrored))
 
 
 def changes(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -12,7 +12,9 @@ import numpy as np
 from streetgrid.schemas.cameras import Camera
 from streetgrid.schemas.records import Problem, SegmentRecord, Start, Video, digest_of
 from streetgrid.schemas.settings import Settings
+from streetgrid.schemas.tables import DEFAULT_CAMERA
 from streetgrid.transforms.cameras.clock import later_by, microseconds
+from streetgrid.transforms.plumbing.names import folded
 from streetgrid.transforms.windows.linking import SECOND, LinkedVideo, began_us, link
 
 WINDOW_S = 3600
@@ -40,6 +42,7 @@ class Window:
     settings: Settings
     folder: str = ""  # where its observations are stored, unless it carries them:
     files: Mapping[str, bytes] = field(default_factory=dict)
+    has_namesake: bool = False  # whether another camera's name differs from its own only in letter case
 
     @property
     def is_timed(self) -> bool:
@@ -83,7 +86,9 @@ class Window:
     @cached_property
     def speeds_digest(self) -> str:
         """Of the `tracks` table, which has positions on the ground too."""
-        return digest_of(self.tracks_digest, self.camera.ground and (self.camera.ground, self.size))
+        videos = (each.video for recording in self.recordings for each in recording.videos)
+        doubted = (video.name for video in videos if video.version.is_clock_in_doubt)
+        return digest_of(self.tracks_digest, self.camera.ground and (self.camera.ground, self.size), *doubted)
 
     @cached_property
     def crossings_digest(self) -> str:
@@ -100,11 +105,13 @@ def plan_windows(videos: Iterable[Video], settings: Settings, folder: str = "") 
         if video.frames:
             by_camera[video.camera.name].append(video)
     windows, problems = [], []
+    spellings = Counter(map(folded, {DEFAULT_CAMERA, *by_camera}))  # the default camera always has a folder
     for _, own in sorted(by_camera.items()):
         recordings, overlaps = link(own)
         camera, size = own[0].camera, usual_size(own)
         named = sorted(_cut(recordings).items())
-        windows += [Window(camera, name, tuple(each), size, settings, folder) for name, each in named]
+        has_namesake = spellings[folded(camera.name)] > 1
+        windows += [Window(camera, name, tuple(each), size, settings, folder, {}, has_namesake) for name, each in named]
         problems += [*overlaps, *_notes_on(own, size)]
     return windows, problems
 

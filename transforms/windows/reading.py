@@ -76,6 +76,11 @@ class PlacedFrames:
         return self.offsets[rows] - self.offsets[rows[0]]
 
     @property
+    def is_clock_in_doubt(self) -> np.ndarray:
+        """(frames,) true for those of a video whose pace can't be trusted."""
+        return np.array([video.version.is_clock_in_doubt for video in self.videos], bool)[self.video_of_frame]
+
+    @property
     def is_own(self) -> np.ndarray:
         """(frames,) false in the margins."""
         return (self.times_us >= 0) & (self.times_us < WINDOW)

@@ -22,6 +22,7 @@ def ground_motion(window: Window, placed: PlacedFrames) -> np.ndarray:
     if not window.camera.ground:
         return motion
     ground, kinds = Ground.fit(window.camera.ground), window.settings.class_list.kinds[frames.found.classes]
+    is_timed = ~placed.is_clock_in_doubt
     for number, own in rows_by_number(placed.marks["number"] * placed.marks["real"]):
         if not number:
             continue
@@ -32,9 +33,10 @@ def ground_motion(window: Window, placed: PlacedFrames) -> np.ndarray:
         is_sure = (shares[:, 0] > AT_EDGE) & (shares[:, 2:] < 1 - AT_EDGE).all(axis=1)
         is_on_foot = kinds[own[0]] == Kind.PERSON and not placed.marks["rider"][own[0]]
         is_sure &= np.hypot(*(above - metres).T) < (WALKING_M if is_on_foot else DRIVING_M)
-        if is_sure.any():
+        motion[own[is_sure], :2] = metres[is_sure].round(2)
+        if (is_sure := is_sure & is_timed[rows]).any():
             speeds = _speeds(placed.times_us[rows[is_sure]], metres[is_sure], WALKING_S if is_on_foot else DRIVING_S)
-            motion[own[is_sure]] = np.column_stack([metres[is_sure].round(2), (KMH * speeds).round(1)])
+            motion[own[is_sure], 2] = (KMH * speeds).round(1)
     return motion
 
 
