@@ -18,6 +18,7 @@ from streetgrid.transforms.cameras import naming
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.store import deriving, journal, manifest
 from streetgrid.transforms.store import lease as leases
+from streetgrid.transforms.store.layout import partition
 from streetgrid.transforms.video import listing
 from streetgrid.transforms.video.listing import Archive
 from support import REPOSITORY
@@ -303,7 +304,7 @@ def test_cameras_that_differ_in_case_alone_keep_their_own_rows(named, out, names
 
 def test_an_older_output_that_such_a_disk_has_mixed_up_is_mended(named, out, monkeypatch):
     with monkeypatch.context() as older:
-        older.setattr(deriving, "_with_namesakes_marked", list)
+        older.setattr(deriving, "partition", lambda camera, _: partition(camera))
         assert named("gate", "Gate") == 0
     assert len(per_camera(out)) == 1
     assert (named("gate", "Gate"), per_camera(out)) == (0, {"gate": 5, "Gate": 7})
