@@ -25,7 +25,9 @@ class _TableFiles(fsspec.AbstractFileSystem):
 
     def glob(self, path: str, **_: Any) -> list[str]:
         self.store.invalidate_cache()  # it remembers each file's size, which a run changes
-        return table_files(self._output, self._strip_protocol(path).removesuffix("/*"))
+        if not (files := table_files(self._output, table := self._strip_protocol(path).removesuffix("/*"))):
+            raise FileNotFoundError(f"{self._output} no longer has the table {table}")
+        return files
 
     def unstrip_protocol(self, name: str) -> str:
         """Leaves a file's URL as it is, so that DuckDB reads the file directly."""

@@ -23,6 +23,7 @@ from streetgrid.transforms.metrics.counts import CountLabels
 from streetgrid.transforms.metrics.segments import VideoLabels
 from streetgrid.transforms.observing.options import check, checked_device, model_name
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import is_system_path
 from streetgrid.transforms.plumbing.storage import Location
 from streetgrid.transforms.store.deriving import matching_videos
 from streetgrid.transforms.store.layout import REPORT_JSON
@@ -196,7 +197,7 @@ def forget(output: Location, video: str | Sequence[str], *, progress: Progress =
     with writing(opened := for_deriving(output)):
         names = matching_videos(opened, [video] if isinstance(video, str) else video)
         _publish_again(opened, set(names), progress)
-    return {name: bool(storage.info(f"{opened.manifest.root}/{name}")) for name in names}
+    return {name: not is_system_path(name) and bool(storage.info(f"{opened.manifest.root}/{name}")) for name in names}
 
 
 def upgrade(output: Location) -> None:

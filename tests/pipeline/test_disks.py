@@ -153,7 +153,7 @@ def test_a_file_in_both_forms_has_rows_once_and_labels_in_either(run, videos, ou
 def test_snapshots_and_bins_are_no_cameras(videos):
     folders = ["#snapshot", "#Recycle", "@Recently-Snapshot", "@Recycle", "~SNAPSHOT", ".zfs", "$Recycle.Bin"]
     folders += ["@GMT-2024.03.05-08.00.00", "trashbox", "RECYCLER", "gate/@eaDir", "gate/~snapshot"]
-    kept = ["#1/a.mp4", "@gate/a.mp4", "recycling/a.mp4", "snapshots/a.mp4"]
+    kept = ["#1/a.mp4", "@gate/a.mp4", "Recycler/a.mp4", "recycling/a.mp4", "snapshots/a.mp4"]
     for name in (*kept, *(f"{folder}/gate/a.mp4" for folder in folders)):
         storage.write(f"{videos}/{name}", b"")
     assert listed(videos) == listed(videos / "**/*.mp4") == kept
@@ -193,16 +193,32 @@ def test_a_glob_takes_the_extension_that_it_names(videos):
     assert listed(videos / "*/*.*") == listed(videos / "v?.0") == listed(videos / "*/*") == ["v1.0/c.mp4"]
 
 
+def test_a_video_that_a_glob_brought_in_is_present_until_it_goes(run, videos, out):
+    write_video(videos / "a.mp4", 2)
+    odd = write_video(videos / "b.xyz", 2, format="mp4")
+    assert listed(videos / "*.???") == ["a.mp4"]
+    assert run(input=videos / "*.xyz") == run() == 0
+    assert rows(out, "videos", "video, present") == [("a.mp4", True), ("b.xyz", True)]
+    odd.unlink()
+    assert (run(), rows(out, "videos", "video, present")) == (0, [("a.mp4", True), ("b.xyz", False)])
+
+
+def test_a_file_with_no_extension_is_taken_if_it_begins_as_video_does(videos):
+    write_video(videos / "00000001", 2, format="mpegts")
+    (videos / "README").write_text("Camera 1")
+    assert listed(videos) == ["00000001"]
+
+
 def test_large_files_that_are_passed_over_are_named(run, videos, out, refusal, capsys):
-    for name in ("a.bvr", "b.BVR", "c.dat"):
+    for name in ("a.BVR", "b.BVR", "c.dat"):
         (videos / name).write_bytes(bytes(listing.LARGE_BYTES))
     (videos / "notes.txt").write_text("small")
-    assert "passed over: 2 .bvr, 1 .dat." in refusal(run())
+    assert "passed over: 2 .BVR, 1 .dat." in refusal(run())
     write_video(videos / "d.mp4", 5)
     assert run() == streetgrid("count", out) == 0
-    assert "passed over: 2 .bvr, 1 .dat." in capsys.readouterr().out
-    assert "passed over: 2 .bvr, 1 .dat." in (out / "report.html").read_text()
-    assert report(out)["videos"]["large_passed_over"] == {".bvr": 2, ".dat": 1}
+    assert "passed over: 2 .BVR, 1 .dat." in capsys.readouterr().out
+    assert "passed over: 2 .BVR, 1 .dat." in (out / "report.html").read_text()
+    assert report(out)["videos"]["large_passed_over"] == {".BVR": 2, ".dat": 1}
 
 
 # What other systems leave in an output

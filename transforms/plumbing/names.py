@@ -8,12 +8,13 @@ _SYSTEM_NAMES = frozenset(
         *("#recycle", "#snapshot", "@eadir", "@sharebin", "@sharesnap", "@tmp"),  # Synology
         *("@recently-snapshot", "@recycle", "@__thumb", "@transcode", "network recycle bin"),  # QNAP
         *("~snapshot", "~snapsht", "~latest"),  # NetApp and Hitachi
-        "trashbox",  # Buffalo
-        *("$recycle.bin", "recycler", "recycled", "system volume information", "thumbs.db", "desktop.ini"),  # Windows
+        *("$recycle.bin", "system volume information", "thumbs.db", "desktop.ini"),  # Windows
         *("__macosx", "network trash folder", "temporary items"),  # macOS
         "lost+found",
     }
 )
+# The bins of Buffalo and of older Windows are plain words, which in another letter case may name a camera.
+_EXACT_NAMES = ("trashbox", "RECYCLER", "RECYCLED")
 
 
 def composed(name: str) -> str:
@@ -28,8 +29,7 @@ def folded(name: str) -> str:
 
 def is_system_name(name: str) -> bool:
     """Tells whether a file or folder is hidden, or is a system's own, such as a snapshot, a bin or a thumbnail."""
-    name = name.lower()
-    return name.startswith(_SYSTEM_PREFIXES) or name in _SYSTEM_NAMES
+    return name.lower().startswith(_SYSTEM_PREFIXES) or name.lower() in _SYSTEM_NAMES or name in _EXACT_NAMES
 
 
 def is_system_path(path: str) -> bool:

@@ -18,7 +18,7 @@ from streetgrid.transforms.store.migration import is_from_format_1
 from streetgrid.transforms.store.output import Output
 from streetgrid.transforms.video.analysed import is_read_alike
 from streetgrid.transforms.video.clocks import needs_retiming
-from streetgrid.transforms.video.listing import Archive
+from streetgrid.transforms.video.listing import SNAPSHOT_EXTENSIONS, VIDEO_EXTENSIONS, Archive
 
 
 def list_new_videos(output: Output, labelled: Collection[str]) -> list[VideoTask]:
@@ -55,16 +55,20 @@ def list_new_videos(output: Output, labelled: Collection[str]) -> list[VideoTask
 
 
 def _absent(archive: Archive, unlisted: Sequence[str], listed: Collection[VideoFile]) -> tuple[str, ...]:
-    """Returns the unlisted videos that have left the archive. An input of one file or a glob may just not name them."""
-    if not (unlisted and (archive.file or archive.pattern)):
+    """Returns the unlisted videos that have left the archive. An input may also just not name them."""
+    is_partial, usual = archive.file or archive.pattern, (*VIDEO_EXTENSIONS, *SNAPSHOT_EXTENSIONS)
+    unsure = [name for name in unlisted if is_partial or not name.lower().endswith(usual)]
+    if not unsure:
         return tuple(unlisted)
     # Some disks still find a listed file by its old spelling.
     seen = {(folded(file.name), file.size, file.stamp) for file in listed}
-    there = storage.each_of(storage.info, [f"{archive.root}/{name}" for name in unlisted])
+    there = dict(zip(unsure, storage.each_of(storage.info, [f"{archive.root}/{name}" for name in unsure]), strict=True))
     return tuple(
         name
-        for name, entry in zip(unlisted, there, strict=True)
-        if not entry or is_system_path(name) or (folded(name), entry.get("size"), storage.stamp(entry)) in seen
+        for name in unlisted
+        if not (entry := there.get(name))
+        or is_system_path(name)
+        or (folded(name), entry.get("size"), storage.stamp(entry)) in seen
     )
 
 

@@ -29,8 +29,8 @@ VIDEO_EXTENSIONS = tuple(
 SNAPSHOT_EXTENSIONS = (".jpg", ".jpeg")
 LARGE_BYTES = 1_000_000  # from which a file that is passed over may well be footage
 EXTENSIONS_SHOWN = 8
-# Recorders give these to footage, but also to indexes and logs, so a file's first bytes decide.
-_SHARED_EXTENSIONS = (".cgi", ".dat", ".dvr", ".media", ".nvr", ".rec", ".sec", ".v", ".vid")
+# Recorders give these, or none, to footage, but also to indexes and logs, so a file's first bytes decide.
+_SHARED_EXTENSIONS = ("", ".cgi", ".dat", ".dvr", ".media", ".nvr", ".rec", ".sec", ".v", ".vid")
 _VIDEO_START = re.compile(
     rb"luo |DHAV|DAHUA|IMKH|HXV[ST]|MJPG"  # recorders' own containers
     rb"|....ftyp|RIFF....(?:AVI |CDXA)|\x1aE\xdf\xa3|FLV\x01|\x30\x26\xb2\x75"  # MP4, AVI, Matroska, FLV and ASF
@@ -82,7 +82,7 @@ class Archive:
             return
         selected = compile_glob(self.pattern or "**")
         named = posixpath.splitext(f"_{posixpath.basename(self.pattern or '')}")[1]  # the extension in the glob
-        named = "" if "*" in named else named
+        named = named if "*" not in named and named.strip(".?") else ""
         skipped: list[str] = []
 
         def skip(folder: str) -> bool:
@@ -120,7 +120,7 @@ class Archive:
             else:
                 is_footage = is_video.get(file.url, False)
             if large is not None and not is_footage and file.size >= LARGE_BYTES:
-                large[storage.as_text(suffix)] += 1
+                large[storage.as_text(path.suffix)] += 1
             yield file if is_footage else None
         yield from (None for _ in skipped)
 
