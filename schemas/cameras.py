@@ -1,6 +1,7 @@
 """What the cameras file says of one camera."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from streetgrid.schemas.boxes import in_polygon
 
 Polygon = tuple[tuple[float, float], ...]
 """(x, y) points, in pixels of the upright frame."""
+Trust = Literal["rate", "timestamps"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Camera:
     headings: dict[str, dict[str, str]] = field(default_factory=dict)  # the names of directions, by line
     flows: dict[str, tuple[str, str]] = field(default_factory=dict)  # each one's first and last line
     ground: tuple[GroundPoint, ...] = ()
-    force_rate: bool = False  # whether `rate` holds for all its streams, whatever they state
+    trust: Trust | None = None  # what gives all its videos their times, with no check
 
 
 def is_masked(boxes: np.ndarray, camera: Camera, sizes: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Self
 
-from streetgrid.schemas.cameras import Camera
+from streetgrid.schemas.cameras import Camera, Trust
 
 STAGES = ("decode", "detect", "nms", "write")
 LEAST_GAP_S, LONGEST_STEP_S = 2.0, 3600.0
@@ -81,14 +81,19 @@ class Version:
     states_rate: bool = True  # false if it states none, or one that is contradicted, so that a given rate matters
     given_rate: float | None = None  # what the camera or `--rate` said at the time
     problems: tuple[Problem, ...] = ()
-    rate_was_forced: bool = False  # likewise, the camera's `force_rate`
-    is_clock_in_doubt: bool = False  # if so, it gives no speeds, and its intervals get a warning
+    given_trust: Trust | None = None  # what the camera's `trust` said at the time
+    was_clock_doubted: bool = False  # by its probe
     probe_method: int = 0
 
     @property
     def is_outdated(self) -> bool:
         """Whether an earlier release probed it, which may have read it differently."""
         return bool(self.key) and self.probe_method < PROBE_METHOD
+
+    @property
+    def is_clock_in_doubt(self) -> bool:
+        """Whether it is to give no speeds. Earlier releases recorded a guessed rate only as a problem."""
+        return self.was_clock_doubted or (self.is_outdated and any("is a guess" in p.message for p in self.problems))
 
     @property
     def display(self) -> str:

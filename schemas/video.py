@@ -72,6 +72,8 @@ class Probe:
     display: Display = Display()  # noqa: RUF009
     stamped_s: float | None = None  # the length by its timestamps, where `pts` is made from the rate instead
     sound_s: float | None = None  # the length by its sound, if it has any that tells
+    share_left: float = 1.0  # of the length that its header states, if it is damaged
+    is_overruled: bool = False  # whether a given rate has replaced the stream's own clock
 
     def at_rate(self, rate: float | None) -> "Probe":
         """With the given frames a second, unless the stream states its own."""
@@ -84,10 +86,11 @@ class Probe:
         if self.has_rate and self.timing.mode == "indexed":
             stretch = Fraction(self.rate / rate).limit_denominator(1_000_000)
             time_base, period_s = self.timing.time_base * stretch, self.timing.period_s * stretch
-            return replace(self, timing=replace(self.timing, time_base=time_base, period_s=period_s))
+            return replace(self, timing=replace(self.timing, time_base=time_base, period_s=period_s), is_overruled=True)
         timing = Timing("rate", Fraction(1, 1_000_000), 1 / rate, 0, False)
         pts = np.round(np.arange(len(self.pts)) * 1e6 / rate).astype(np.int64)
-        return replace(self, timing=timing, pts=pts, keyframes=np.zeros(1, np.int64), has_rate=True, stamped_s=None)
+        steady = replace(self, timing=timing, pts=pts, keyframes=np.zeros(1, np.int64), stamped_s=None)
+        return replace(steady, has_rate=True, is_overruled=self.has_rate)
 
     @property
     def rate(self) -> float:
@@ -105,7 +108,8 @@ class Probe:
     @property
     def key(self) -> str:
         """The name of its observations, as `Version.key`."""
-        return f"{self.content}-{round(10 * self.duration_s)}-{self.display.name}".rstrip("-")
+        length = f"{round(10 * self.duration_s)}{'r' * self.is_overruled}"  # an estimate may equal the mended length
+        return f"{self.content}-{length}-{self.display.name}".rstrip("-")
 
     @property
     def duration_s(self) -> float:

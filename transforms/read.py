@@ -150,7 +150,7 @@ class PlanSegments(beam.DoFn):
         if output and is_done(output, task.known, labels):
             return
         camera = self._cameras.named(task.camera)
-        version, probe = probe_file(file, task.root, camera.rate, fps, camera.force_rate)
+        version, probe = probe_file(file, task.root, camera.rate, fps, camera.trust)
         whole = [(0, version.length)]
         gaps, again = missing_frames(output, version, probe, task.known, labels) if output else (whole, {})
         video = self._cameras.place(version, task.camera, partial(header_if_there, task.root))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -43,6 +44,18 @@ def messages(out):
 def with_sound(path, seconds, *options, frames=50):
     silent = write_video(path.parent.parent / f"silent-{path.stem}.mp4", frames)
     return remux(silent, path, *options, "-f", "lavfi", "-i", f"sine=r=48000:d={seconds}")
+
+
+def as_the_last_release_stored_it(out):
+    """Its keys said nothing of tags, and its records nothing of doubts."""
+    (file,) = out.glob("_streetgrid/*/catalog.json")
+    catalog = json.loads(file.read_text())
+    for version in (entry["latest"] for entry in catalog["entries"].values()):
+        key, version["key"] = version["key"], "-".join(version["key"].split("-")[:2])
+        del version["probe_method"], version["was_clock_doubted"]
+        catalog["segments"][version["key"]] = catalog["segments"].pop(key)
+        (file.parent / "observations" / key).rename(file.parent / "observations" / version["key"])
+    file.write_text(json.dumps(catalog))
 
 
 def test_consecutive_files_in_field_pictures_are_all_counted(survey, videos, out):
@@ -87,43 +100,72 @@ def test_sound_of_another_length_puts_the_clock_in_doubt(survey, videos, out, na
 @needs_ffmpeg
 def test_ordinary_files_are_not_doubted(run, videos, out):
     with_sound(videos / "a little longer.mp4", 5.4)
-    with_sound(videos / "switched off.mkv", 1)
+    with_sound(videos / "switched off.mkv", 0.5)
     with_sound(videos / "switched on.ts", 2, "-itsoffset", "3")
     with_sound(videos / "the name agrees 20240305_080000_080005.mp4", 10)
     (videos / "restarted.ts").write_bytes(2 * with_sound(videos / "once.ts", 5).read_bytes())
     write_video(videos / "rounded 20240305_090000_090006.mp4", 45)
     write_video(videos / "paused 20240305_100000_100020.mp4", pts=[*range(20), *range(180, 200)])
-    whole = write_video(videos / "cut 20240305_110000_110010.mkv", 100)
-    whole.write_bytes(whole.read_bytes()[: whole.stat().st_size // 3])
+    for name, kind in {"mkv": {}, "avi": {}, "mp4": {"container_options": {"movflags": "faststart"}}}.items():
+        whole = write_video(videos / f"cut {name} 20240305_110000_110010.{name}", 100, **kind)
+        whole.write_bytes(whole.read_bytes()[: whole.stat().st_size // 3])
     assert run() == 0
     assert rows(out, "errors", "video, message", "WHERE stage = 'time'") == []
 
 
-def test_a_guessed_rate_gives_no_speed(survey, videos):
+def test_a_guessed_rate_gives_no_speed(survey, videos, out):
     write_video(videos / "a.mjpeg", 50, "mjpeg", pixel_format="yuvj420p", format="mjpeg")
     assert survey() == ([None], [DOUBT])
+    as_the_last_release_stored_it(out)
+    assert (streetgrid("count", out), rows(out, "crossings", "DISTINCT speed_kmh")) == (0, [(None,)])
     assert survey("rate = 10") == (at(10), [None])
 
 
-def test_a_rate_that_is_not_applied_says_so_and_can_be_forced(survey, videos, out):
+def test_a_rate_that_is_not_applied_says_so_and_can_be_trusted(survey, videos, out):
     write_video(videos / "20240305_080000.mp4", 50)
     assert survey("rate = 5") == (at(10), [None])
-    assert "the rate of 5 is not applied to 1 of the videos of the camera 'default'" in messages(out)
-    assert survey("rate = 5\nforce_rate = true") == (at(5), [None])
+    assert "keeps the times of 20240305_080000.mp4, since nothing contradicts them" in messages(out)
+    assert survey('rate = 5\ntrust = "rate"') == (at(5), [None])
     assert messages(out) == ""
+    assert survey('rate = 1.25\ntrust = "rate"')[0] == at(1.25)
     assert survey() == (at(10), [None])
 
 
-def test_a_forced_rate_can_confirm_a_clock_with_no_decoding(survey, videos, out, tmp_path):
+def test_trusted_timestamps_end_a_doubt_with_no_decoding(survey, videos, out, tmp_path):
     write_video(videos / "20240305_080000_090000.mp4", 50)
-    assert survey() == ([None], [DOUBT])
+    write_video(videos / "20240305_090000.mp4", pts=range(0, 100, 2))
+    assert survey()[0] == at(None, 5)
     with (tmp_path / "cameras.toml").open("a") as file:
-        file.write("rate = 10\nforce_rate = true")
+        file.write('trust = "timestamps"')
     assert streetgrid("count", out) == 0
-    assert "until you repeat streetgrid run" in messages(out)
+    assert "takes effect only in streetgrid run" in messages(out)
     observations = sorted(out.glob("_streetgrid/*/observations/*/*"))
-    assert survey("rate = 10\nforce_rate = true") == (at(10), [None])
+    assert (survey('trust = "timestamps"')[0], messages(out)) == (at(10, 5), "")
     assert sorted(out.glob("_streetgrid/*/observations/*/*")) == observations
+    assert survey()[0] == at(None, 5)
+
+
+@needs_ffmpeg
+def test_no_doubt_is_hidden_by_damage_by_a_copy_or_by_sound_that_is_stamped_fast_too(run, videos, out, tmp_path):
+    for path in (write_video(videos / "20240305_080000_080100.mkv", 50), with_sound(videos / "cut.mkv", 10)):
+        path.write_bytes(path.read_bytes()[:-3000])
+    shutil.copy(write_video(videos / "20240305_090000_090100.mp4", 50), videos / "20240305_090000.mp4")
+    both = ["ffmpeg", "-v", "error", "-itsscale", "0.5", "-i", with_sound(tmp_path / "in/a.mp4", 5), "-c", "copy"]
+    subprocess.run([*both, videos / "both.mp4"], check=True)
+    assert run() == 0
+    doubted = rows(out, "errors", "video", "WHERE stage = 'time' ORDER BY ALL")
+    assert doubted == rows(out, "frames", "DISTINCT video")
+    assert len(doubted) == 4
+
+
+@needs_ffmpeg
+def test_a_rate_mends_a_fast_clock_that_restarts(survey, videos, out, tmp_path):
+    """The stream's header states the true rate, so its length was estimated rightly while its times were wrong."""
+    fast = remux(write_video(tmp_path / "a.mp4", 25), tmp_path / "a.ts", "-bsf:v", "setts=ts=TS/2")
+    (videos / "20240305_080000_080020.ts").write_bytes(8 * fast.read_bytes())
+    assert survey()[1] == [DOUBT]
+    survey("rate = 10")
+    assert (rows(out, "frames", "max(time_s)"), messages(out)) == ([(pytest.approx(19.9),)], "")
 
 
 @pytest.mark.parametrize(
@@ -155,14 +197,6 @@ def test_of_an_earlier_releases_videos_only_the_misread_ones_are_analysed_again(
     set_display(write_video(videos / "mirrored.mp4", 20), 0, is_flipped=True)
     assert run() == 0
     before = all_rows(out)
-    # Make it what that release stored, whose keys said nothing of tags.
-    (file,) = out.glob("_streetgrid/*/catalog.json")
-    catalog = json.loads(file.read_text())
-    for version in (entry["latest"] for entry in catalog["entries"].values()):
-        key, version["key"] = version["key"], "-".join(version["key"].split("-")[:2])
-        del version["probe_method"]
-        catalog["segments"][version["key"]] = catalog["segments"].pop(key)
-        (file.parent / "observations" / key).rename(file.parent / "observations" / version["key"])
-    file.write_text(json.dumps(catalog))
+    as_the_last_release_stored_it(out)
     assert (run(), analysed(out), all_rows(out)) == (0, 20, before)
     assert (run(), analysed(out)) == (0, 0)

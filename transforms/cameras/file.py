@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from streetgrid.schemas.cameras import Camera, GroundPoint
+from streetgrid.schemas.cameras import Camera, GroundPoint, Trust
 from streetgrid.schemas.errors import UsageError
 from streetgrid.transforms.cameras.clock import zone_name
 from streetgrid.transforms.cameras.ground import Ground
@@ -21,7 +21,7 @@ MAX_RATE = 1000
 BOM = "\ufeff"
 _EXAMPLES = {
     "size": "size = [1920, 1080]",
-    "force_rate": "force_rate = true",
+    "trust": 'trust = "rate", or trust = "timestamps"',
     "flows": 'flows.north_to_east = ["north", "east"]',
     "ground": "ground = [{ pixel = [100, 400], metres = [0, 0] }, ...], or with degrees = [latitude, longitude]",
 }
@@ -69,7 +69,7 @@ class _Section(_Keys):
     path_timezone: Zone | None = None
     time_pattern: Annotated[Text, _passing(compile_pattern)] | None = None
     rate: Annotated[float, Field(gt=0, le=MAX_RATE, strict=True)] | None = None
-    force_rate: Annotated[bool, Field(strict=True)] = False
+    trust: Annotated[Trust, BeforeValidator(lambda given: str(given).lower())] | None = None
     masks: dict[str, Annotated[Points, Field(min_length=3)]] = {}
     lines: dict[
         str, Annotated[_Line, BeforeValidator(lambda line: line if isinstance(line, dict) else {"points": line})]
@@ -133,8 +133,8 @@ def camera_of(name: str, section: Any, url: str) -> Camera:
             raise UsageError(
                 f"{place}.flows.{flow}: there is no line '{unknown[0]}'; there are {', '.join(lines) or 'none'}"
             )
-    if keys["force_rate"] and not keys["rate"]:
-        raise UsageError(f"{place}.force_rate: give the `rate` that is to be forced too")
+    if keys["trust"] == "rate" and not keys["rate"]:
+        raise UsageError(f"{place}.trust: give the `rate` that is to be trusted too")
     try:
         if keys["ground"]:
             Ground.fit(keys["ground"])

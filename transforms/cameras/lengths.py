@@ -60,7 +60,8 @@ def _length_after(start: re.Match[str]) -> NamedLength | None:
         length = length % DAY if days is None else length + days
         # Digits alone may be a counter or microseconds, unless they make a usual length or a round time later that day.
         is_round = ended > begun and ended.second in (0, 59)
-        if days is None and end[0].isdigit() and length > USUAL_LONGEST and not is_round:
+        is_counter = start[0].isdigit() and len(start[0]) > len(end[0])  # as in a dashcam's 20240305233000_000123
+        if days is None and end[0].isdigit() and (is_counter or (length > USUAL_LONGEST and not is_round)):
             return None
         return NamedLength(length.total_seconds(), 2 if first.get("second") else 60) if length > timedelta() else None
     return None

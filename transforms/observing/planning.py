@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from streetgrid.schemas.cameras import Trust
 from streetgrid.schemas.labels import Labels
 from streetgrid.schemas.records import PROBE_METHOD, Problem, Version, Video, VideoFile
 from streetgrid.schemas.video import Probe, Segment
@@ -85,12 +86,12 @@ def once_each(tasks: Sequence[SegmentTask]) -> list[SegmentTask]:
 
 
 def probe_file(
-    file: VideoFile, root: str, rate: float | None, fps: float | None, force_rate: bool = False
+    file: VideoFile, root: str, rate: float | None, fps: float | None, trust: Trust | None = None
 ) -> tuple[Version, Probe | None]:
     """Reads a file's packets. Where there is no probe, the version's problem says why.
 
     Args:
-        rate, force_rate: the keys of its camera.
+        rate, trust: the keys of its camera.
         fps: how many frames a second will be analysed, if not all.
     """
     version = Version(file.name, storage.as_text(root), file.fingerprint, file.size)
@@ -98,7 +99,7 @@ def probe_file(
         stated = storage.retrying(lambda: supervised_probe(file.url))
     except (Unreadable, DecoderDied, storage.StorageError) as error:
         return replace(version, problems=(Problem(file.name, "probe", str(error)),)), None
-    probe, doubt = checked_clock(stated, file.url, rate, force_rate)
+    probe, doubt = checked_clock(stated, file.url, rate, trust)
     version = replace(
         version,
         key=probe.key,
@@ -110,11 +111,11 @@ def probe_file(
         length=len(probe.pts),
         step_s=max(probe.timing.period_s, 1 / (fps or math.inf)),
         created=probe.created,
-        states_rate=stated.has_rate and probe is stated and not (doubt or force_rate),
+        states_rate=stated.has_rate and probe is stated and not doubt and trust != "rate",
         given_rate=rate,
         problems=tuple(Problem(file.name, stage, message) for stage, message in _problems_of(probe, doubt)),
-        rate_was_forced=force_rate,
-        is_clock_in_doubt=bool(doubt),
+        given_trust=trust,
+        was_clock_doubted=bool(doubt),
         probe_method=PROBE_METHOD,
     )
     return version, probe

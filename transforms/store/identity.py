@@ -11,6 +11,7 @@ from itertools import islice
 
 from streetgrid.schemas.records import Problem, Version, Video
 from streetgrid.transforms.cameras.layouts import time_in_path
+from streetgrid.transforms.cameras.lengths import length_in_name
 from streetgrid.transforms.cameras.spellings import Ambiguous
 from streetgrid.transforms.plumbing.names import composed
 
@@ -69,7 +70,13 @@ def _with_copies(videos: list[Video], remuxed: Container[str]) -> Iterator[Video
     def start_of(video: Video) -> datetime | None:
         return video.start.recorded_at or video.start.local_time
 
-    videos.sort(key=lambda v: (not start_of(v), not v.present, v.name in remuxed, len(v.name), v.name))
+    def rank(video: Video) -> tuple:
+        # A name with an end goes first, as it may show the clock to be wrong, which a plainer copy would hide.
+        has_end = length_in_name(f"{video.version.root}/{video.name}") is not None
+        return not start_of(video), not video.present, not has_end, video.name in remuxed, len(video.name), video.name
+
+    if len(videos) > 1:
+        videos.sort(key=rank)
     first, originals = videos[0], dict[object, Video]()
     for video in videos:
         start, stem = start_of(video), _stem(video.version)

@@ -40,8 +40,12 @@ def list_new_videos(output: Output, labelled: Collection[str]) -> list[VideoTask
     known = {name: _known_version(catalog, file, stored) for name, file in files.items()}
     old = (entry.shown for entry in catalog.entries.values() if entry.shown.is_outdated)
     unprobed = {(None if each.name in gone else each.name, each.fingerprint): each for each in old}
-    is_any_forced = any(camera.force_rate for camera in output.cameras.listed)
-    doubtful = [n for n, each in known.items() if not each or not each.states_rate or is_any_forced or n in labelled]
+    is_any_overruled = any(camera.trust == "rate" for camera in output.cameras.listed)
+    doubtful = [
+        name
+        for name, version in known.items()
+        if not version or not version.states_rate or version.given_trust or is_any_overruled or name in labelled
+    ]
     names = [*files, *unlisted] if doubtful else []  # a camera's name may depend on any of the others
     cameras, tasks = catalog.camera_names(names, root, output.cameras), []
     for name in doubtful:

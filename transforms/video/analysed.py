@@ -16,7 +16,7 @@ def probe_analysed(root: str, version: Version) -> Probe:
         raise UsageError(f"{url} does not exist; if the archive has moved, tell streetgrid run with --moved")
     changed = f"{url} has changed since it was analysed; repeat streetgrid run"
     try:
-        probe, _ = checked_clock(supervised_probe(url), url, version.given_rate, version.rate_was_forced)
+        probe, _ = checked_clock(supervised_probe(url), url, version.given_rate, version.given_trust)
     except (Unreadable, DecoderDied) as error:
         raise UsageError(f"{changed} ({error})") from error
     # An output of format 1 knows its videos by their fingerprints alone.
@@ -38,4 +38,5 @@ def is_read_alike(old: Version, probe: Probe) -> bool:
     It may have taken another rate or another stream, counted fields as frames, or not mirrored the picture.
     """
     same_frames = (old.length, old.width, old.height) == (len(probe.pts), probe.width, probe.height)
-    return same_frames and abs((old.duration_s or 0) - probe.duration_s) < 1e-3 and not probe.display.is_mirrored
+    is_new = probe.display.is_mirrored or probe.is_overruled
+    return same_frames and abs((old.duration_s or 0) - probe.duration_s) < 1e-3 and not is_new

@@ -47,11 +47,16 @@ def probe(url: str, heartbeat: Callable[[], None] = lambda: None) -> Probe:
 def header(url: str, heartbeat: Callable[[], None]) -> tuple[str | None, float]:
     """The container's creation time and the video's length in seconds, without reading it all."""
     with open_video(url, heartbeat) as (container, stream):
-        if stream.duration and stream.time_base:
-            return container.metadata.get("creation_time"), float(stream.duration * stream.time_base)
-        if container.duration:
-            return container.metadata.get("creation_time"), container.duration / av.time_base
+        if length_s := _length_in_header(container, stream):
+            return container.metadata.get("creation_time"), length_s
     raise Unreadable("the file does not state its length")
+
+
+def _length_in_header(container: InputContainer, stream: VideoStream) -> float:
+    """Returns the seconds that a file's header states, or 0."""
+    if stream.duration and stream.time_base:
+        return float(stream.duration * stream.time_base)
+    return (container.duration or 0) / av.time_base
 
 
 def _probe(url: str, heartbeat: Callable[[], None], log: list[tuple[int, str, str]]) -> Probe:
@@ -106,7 +111,10 @@ def _probe(url: str, heartbeat: Callable[[], None], log: list[tuple[int, str, st
             stamped_s,
         )
         start_s = float(int(pts[pts != MISSING][0]) * time_base) if (pts != MISSING).any() else None
-        return replace(found, sound_s=scan.sound.length_s(start_s, found.clock_s))
+        # Of an AVI that was cut short, FFmpeg gives the length of what is left.
+        whole_s = stream.frames * time_base if container.format.name == "avi" else _length_in_header(container, stream)
+        share_left = float(found.clock_s / whole_s) if damage and whole_s > found.clock_s else 1.0
+        return replace(found, sound_s=scan.sound.length_s(start_s, found.clock_s), share_left=share_left)
 
 
 class _Scan:

@@ -2,7 +2,7 @@
 
 import av
 
-LEAST_SHARE = 1 / 3  # of the pictures' length. A shorter track was switched off, and says nothing of their pace
+LEAST_SHARE = 1 / 5  # of the pictures' length. A shorter track was switched off, and says nothing of their pace
 MOST_LEAD_S = 30  # two streams that begin further apart may not share a clock
 
 
@@ -12,13 +12,18 @@ class Sound:
     def __init__(self) -> None:
         self._first: int | None = None
         self._last = self._heard = self._spanned = 0  # in the track's own units of time
-        self._unit_s = 0.0
+        self._unit_s = self._packet_s = 0.0
+        self._packets = 0
 
     def add(self, packet: av.Packet) -> None:
         if (stamp := packet.pts) is None or packet.is_discard:
             return
         if self._first is None:
             self._first, self._last, self._unit_s = stamp, stamp, float(packet.time_base or 0)
+            # An MP4's durations are only the steps of its stamps, but each packet of AAC holds as much as the next.
+            if (decoder := packet.stream.codec_context) and decoder.name == "aac" and decoder.sample_rate:
+                self._packet_s = decoder.frame_size / decoder.sample_rate
+        self._packets += 1
         self._heard += packet.duration or 0
         self._spanned, self._last = self._spanned + max(0, stamp - self._last), stamp  # a clock may restart
 
@@ -35,7 +40,8 @@ class Sound:
         if self._first is None:
             return None
         delay_s = 0.0 if start_s is None else self._first * self._unit_s - start_s
-        least_s, most_s = (each * self._unit_s for each in (self._heard, max(self._heard, self._spanned)))
+        least_s = self._packets * self._packet_s or self._heard * self._unit_s
+        most_s = max(least_s, self._spanned * self._unit_s)
         if most_s < LEAST_SHARE * pictures_s or delay_s > MOST_LEAD_S:
             return None
         delay_s *= delay_s > -MOST_LEAD_S

@@ -35,7 +35,9 @@ def ground_motion(window: Window, placed: PlacedFrames) -> np.ndarray:
         is_sure &= np.hypot(*(above - metres).T) < (WALKING_M if is_on_foot else DRIVING_M)
         motion[own[is_sure], :2] = metres[is_sure].round(2)
         if (is_sure := is_sure & is_timed[rows]).any():
-            speeds = _speeds(placed.times_us[rows[is_sure]], metres[is_sure], WALKING_S if is_on_foot else DRIVING_S)
+            step_s = placed.videos[placed.video_of_frame[rows[0]]].version.step_s
+            span_s = max(WALKING_S if is_on_foot else DRIVING_S, 1.1 * step_s)  # a time-lapse's frames are far apart
+            speeds = _speeds(placed.times_us[rows[is_sure]], metres[is_sure], span_s)
             motion[own[is_sure], 2] = (KMH * speeds).round(1)
     return motion
 
