@@ -12,6 +12,7 @@ from streetgrid.models.images import decode_image
 from streetgrid.models.networks.base import Targets
 from streetgrid.models.training.augment import Picture, compose, degrade, relight
 from streetgrid.models.training.crowds import Cutouts, add_crowds
+from streetgrid.models.training.glare import render_glare, suits_glare
 from streetgrid.models.training.night import render_night
 from streetgrid.models.training.recipe import Recipe
 from streetgrid.schemas.classes import ANY_CLASS, Kind
@@ -21,6 +22,7 @@ from streetgrid.schemas.labels import Labels
 
 MAX_OBJECTS = 64  # per image, which bounds the assignment's memory; the rest become ignore regions
 NIGHT_VEHICLES = 4  # with fewer, night would teach little, and hide the people
+GLARE_ZOOM = 1.4  # glare hides near vehicles, while `render_night` serves the far ones
 PEOPLE_BONUS = 1.0  # people vary more than any vehicle does
 RARE_BELOW = 0.25  # an image is drawn more often if it holds a class that fewer than this share of images do
 
@@ -45,11 +47,15 @@ class Batches:
         fit = replace(self._fit, width=side, height=side) if self._fit.mode == "stretch" else self._fit
         frames, labels = room((self._count(side), side, side, 3)), []
         for frame in frames:
-            image, found = compose(lambda: self._draw(rng), side, fit, recipe.mosaic, rng, recipe.zoom)
+            glares = recipe.glare > 0 and rng.random() < recipe.glare
+            zoom = (GLARE_ZOOM * recipe.zoom[0], GLARE_ZOOM * recipe.zoom[1]) if glares else recipe.zoom
+            image, found = compose(lambda: self._draw(rng), side, fit, recipe.mosaic, rng, zoom)
             if rng.random() < recipe.crowds:
                 image, found = add_crowds((image, found), self.cutouts, rng)
             vehicles = found.boxes[~found.ignore & (found.class_list.kinds[found.classes] == Kind.VEHICLE)]
-            if rng.random() < recipe.night and len(vehicles) >= NIGHT_VEHICLES:
+            if glares and suits_glare(found):
+                image = degrade(render_glare(image, found, rng), rng)
+            elif rng.random() < recipe.night and len(vehicles) >= NIGHT_VEHICLES:
                 image = degrade(render_night(image, vehicles, rng), rng)
             elif rng.random() < recipe.degrade:
                 image = degrade(relight(image, rng), rng)

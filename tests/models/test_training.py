@@ -18,6 +18,7 @@ from streetgrid.models.training.batches import draw_weights, to_targets
 from streetgrid.models.training.crowds import Cutouts, add_crowds
 from streetgrid.models.training.depthwise import speed_up_depthwise
 from streetgrid.models.training.feeding import jittered
+from streetgrid.models.training.glare import render_glare, suits_glare
 from streetgrid.models.training.muon import Muon
 from streetgrid.models.training.new_classes import change_classes, with_nearest_classes
 from streetgrid.models.training.night import render_night
@@ -216,3 +217,22 @@ def test_an_echo_moves_the_labels_with_the_pixels(seed):
         assert moved.tolist() == pytest.approx([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=0.8)
         assert region.tolist() == moved.tolist()
     assert (targets.boxes != box).any(dim=-1).all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_glare_lights_its_vehicles_and_leaves_the_picture_alone(seed):
+    image = np.full((192, 224, 3), 150, np.uint8)
+    labels = Labels.of([0, 0], [[20, 60, 90, 150], [130, 70, 200, 160]], [3, 4], [False, False])
+    glare = render_glare(image, labels, np.random.default_rng(seed))
+    assert (glare.shape, glare.dtype) == (image.shape, np.uint8)
+    assert glare[60:160, 20:200].max() > np.median(glare) + 30
+    assert (image == 150).all()
+
+
+def test_glare_is_for_traffic():
+    def labels(*classes):
+        return Labels.of([0] * len(classes), [[0, 0, 9, 9]] * len(classes), classes, [False] * len(classes))
+
+    assert suits_glare(labels(0, 3))
+    assert not suits_glare(labels(0, 0, 0, 3))
+    assert not suits_glare(labels())
