@@ -8,18 +8,30 @@ Each source gets a folder of shards. One that is already there is kept, so a sec
 import argparse
 import io
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from mending import Teachers, crop_letterbox, ignore_far_road, quarters, trim_riders, without_doubles
+from mending import (
+    UNNAMED,
+    Teachers,
+    crop_letterbox,
+    ignore_far_road,
+    ignore_glare,
+    is_crowded,
+    only_riders,
+    quarters,
+    trim_riders,
+    without_doubles,
+)
 from PIL import Image
+from views import HeldOut, empty_views, is_night
 
-from streetgrid.models.images import decode_image, resize
-from streetgrid.schemas.classes import CLASSES
+from streetgrid.models.images import decode_image, encode_jpeg, resize
+from streetgrid.schemas.classes import CLASSES, STREET_CLASSES, ClassList
 from streetgrid.schemas.examples import Example, write_shards
 from streetgrid.schemas.fit import Fit
 from streetgrid.schemas.labels import Labels
@@ -28,6 +40,9 @@ from streetgrid.transforms.datasets.sets import Collector, LabelOptions
 
 MOST_CLASSES = 80
 QUALITY = 75  # of WebP, in which all shards take half a gigabyte, and can be sent to a rented GPU
+JPEG_QUALITY = 88
+COCO_ID = 12  # digits, with which a photo's name begins in every copy of COCO
+WITH_UNNAMED = ClassList.of([*CLASSES, "any vehicle"])
 T = TypeVar("T")
 Picture = tuple[np.ndarray, Labels]
 UNLABELLED = Labels.of([], [], [], [], declared=frozenset())
@@ -36,24 +51,41 @@ UNLABELLED = Labels.of([], [], [], [], declared=frozenset())
 @dataclass(frozen=True)
 class Source:
     name: str
-    share: float  # of the pictures that training draws, in percent
+    share: float  # of the pictures that training draws, relative to the other sources' shares
     origin: str = "see docs/model-card.md"  # the GitHub repository, its commit and the folders to copy
+    licence: str = "see docs/model-card.md"  # † marks terms that are recalled, and not verified
+    folder: str | None = None  # under DATA, where that is not its own name
+    night: bool | None = None  # only the pictures by night, or only those by day
+    least_objects: int = 0  # in a picture
     most: int | None = None  # pictures, evenly spaced; of each video, where there are videos
+    only: Sequence[str] = ("*",)  # patterns of file names
     leave_out: Sequence[str] = ()  # patterns of file names
     repeats: bool = False  # a picture comes several times, under names that begin alike
     classes: Sequence[str] = ()  # of YOLO labels that come with no list, up to the last that is of use
-    synonyms: dict[str, str] = field(default_factory=dict)
+    synonyms: dict[str, str] = field(default_factory=dict)  # the student names those that become "any vehicle"
     size: tuple[int, int] | None = None  # undoes a stretch to a square
     letterboxed: bool = False  # black bars fill the pictures out to squares
     quartered: bool = False  # the objects are so small that each quarter serves as a picture
     with_riders: bool = False  # a two-wheeler's box holds its rider
-    any_vehicle: bool = False  # cars, trucks and buses share one label
     gaps: bool = False  # some objects have no label
     far_gaps: bool = False  # the far end of the road has none
+    crowd_gaps: bool = False  # crowds have none
+    glare_gaps: bool = False  # vehicles behind glare have none
+    only_riders: bool = False  # the cameras are fixed and no person is labelled, so a model may add only riders
     unlabelled: bool = False
+    recalled: bool = False  # the student labels it in the teacher's place
+    views_of: Sequence[str] = ()  # the folders of fixed cameras, whose empty views are this source's pictures
+
+    @property
+    def folders(self) -> Sequence[str]:
+        return self.views_of or [self.folder or self.name]
+
+    def suits(self, file: str | Path) -> bool:
+        return self.night is None or self.night == is_night(decode_image(Path(file).read_bytes()))
 
     def wants(self, name: str) -> bool:
-        return not any(fnmatch(name, pattern) for pattern in self.leave_out)
+        is_asked, is_barred = (any(fnmatch(name, each) for each in some) for some in (self.only, self.leave_out))
+        return is_asked and not is_barred
 
 
 def main() -> None:
@@ -62,25 +94,30 @@ def main() -> None:
     parser.add_argument("shards", type=Path)
     parser.add_argument("--student", required=True, help="an earlier street, which finds the gaps in the labels")
     parser.add_argument("--held-out", type=Path, required=True, help="a folder of images that no source may repeat")
+    parser.add_argument("--only", nargs="+", metavar="SOURCE", help="gather these, and no others")
+    parser.add_argument("--jpeg", action="store_true", help="larger shards, which a CPU's training decodes faster")
+    parser.add_argument("--recall", action="store_true", help="the student labels the unlabelled sources, to save time")
     options = parser.parse_args()
     listed = tomllib.loads(Path(__file__).with_name("sources.toml").read_text())
-    sources = [Source(name, **keys) for name, keys in listed.items()]
-    if missing := [f"{each.name} ({each.origin})" for each in sources if not (options.data / each.name).is_dir()]:
+    if unknown := set(options.only or ()) - set(listed):
+        parser.error(f"sources.toml doesn't list {', '.join(sorted(unknown))}")
+    sources = [Source(name, recalled=options.recall, **listed[name]) for name in options.only or listed]
+    origins = {folder: each.origin for each in reversed(sources) for folder in each.folders}
+    if missing := [f"{name} ({origin})" for name, origin in origins.items() if not (options.data / name).is_dir()]:
         parser.error(f"{options.data} lacks {'; '.join(missing)}")
-    # COCO's photos keep their names in every copy of it.
-    taken = {path.name for folder in (options.held_out, options.data / "coco") for path in folder.glob("**/0000*.jpg")}
     if not any(options.held_out.glob("**/*.jpg")):
         parser.error(f"{options.held_out} holds no images")
 
-    teachers = Teachers(options.student)
+    teachers, held_out = Teachers(options.student), HeldOut(options.held_out.glob("**/*.jpg"))
+    encode = _jpeg if options.jpeg else _webp
     for source in sources:
         if (folder := options.shards / source.name).exists():
             continue
-        read = _unlabelled if source.unlabelled else _labelled
-        pictures = read(source, options.data / source.name, taken if source.name == "coco-more" else set())
+        pictures = _pictures(source, options.data, options.held_out)
+        pictures = (picture for picture in pictures if not held_out.holds(picture[0]))
         if source.quartered:
             pictures = (quarter for picture in pictures for quarter in quarters(*picture))
-        examples = [_example(source, picture, teachers) for picture in pictures]
+        examples = [_example(source, picture, teachers, encode) for picture in pictures]
         examples = [replace(each, weight=source.share / len(examples)) for each in examples]
         write_shards(examples, folder.with_suffix(".partial"))
         folder.with_suffix(".partial").rename(folder)
@@ -88,7 +125,22 @@ def main() -> None:
         print(source.name, len(examples), dict(zip(CLASSES, np.bincount(objects, minlength=6).tolist(), strict=True)))
 
 
-def _example(source: Source, picture: Picture, teachers: Teachers) -> Example:
+def _pictures(source: Source, data: Path, held_out: Path) -> Iterator[Picture]:
+    if source.views_of:
+        folders = (_files(source, data / name) for name in source.views_of)
+        return ((image, UNLABELLED) for files in folders for image in empty_views(files))
+    if source.unlabelled:
+        return _unlabelled(source, data / source.folders[0])
+    # A photo of COCO serves once, in the first of these that has it.
+    copies = ["coco", "coco-more", "coco-people"]
+    earlier = (
+        [held_out, *(data / name for name in copies[: copies.index(source.name)])] if source.name in copies else []
+    )
+    taken = {path.name[:COCO_ID] for folder in earlier for path in folder.glob("**/0000*.jpg")}
+    return _labelled(source, data / source.folders[0], taken)
+
+
+def _example(source: Source, picture: Picture, teachers: Teachers, encode: Callable[[np.ndarray], bytes]) -> Example:
     image, labels = crop_letterbox(*picture) if source.letterboxed else picture
     if source.size:
         image, labels = _resized(image, labels, source.size)
@@ -96,17 +148,27 @@ def _example(source: Source, picture: Picture, teachers: Teachers) -> Example:
     if source.with_riders:
         labels = trim_riders(labels)
     if source.unlabelled:
-        labels = teachers.label(image)
-    if source.any_vehicle:
+        labels = teachers.recall(image) if source.recalled else teachers.label(image)
+    if source.views_of:
+        labels = teachers.label_empty(image)
+    if UNNAMED in labels.declared:
         labels = teachers.name_vehicles(image, labels)
-    if source.gaps or source.unlabelled:
+    if source.gaps or source.unlabelled or (source.crowd_gaps and is_crowded(labels)):
         labels = teachers.ignore_gaps(image, labels)
+    if source.only_riders:
+        labels = only_riders(labels)
+    if source.glare_gaps:
+        labels = ignore_glare(image, labels)
     if source.far_gaps:
         labels = ignore_far_road(labels, image.shape[1])
     if image.shape[1] > 1280 or (image.shape[1] > 800 and not source.unlabelled):
         side = 1280 if source.unlabelled else 640
         image, labels = _resized(image, labels, Fit("within", side, side).size(*image.shape[1::-1]))
-    return Example(source.name, _webp(image), labels)
+    return Example(source.name, encode(image), labels)
+
+
+def _jpeg(image: np.ndarray) -> bytes:
+    return encode_jpeg(image, JPEG_QUALITY)
 
 
 def _webp(image: np.ndarray) -> bytes:
@@ -129,16 +191,18 @@ def _labelled(source: Source, folder: Path, taken: set[str]) -> Iterator[Picture
             (labels / "classes.txt").write_text("\n".join([*source.classes, *others]))
     found = [
         (dataset, frame)
-        for dataset in find_datasets([str(folder)], LabelOptions(synonyms=source.synonyms))
+        for dataset in find_datasets([str(folder)], LabelOptions(synonyms=source.synonyms, classes=WITH_UNNAMED))
         for frame, url in dataset.images.items()
-        if Path(url).name not in taken and source.wants(Path(url).name)
+        if Path(url).name[:COCO_ID] not in taken and source.wants(Path(url).name)
+        if (~dataset.found.labels.between(frame, frame + 1).ignore).sum() >= source.least_objects
     ]
     if source.repeats:
         found = list({Path(each[0].images[each[1]]).name.partition(".")[0]: each for each in found}.values())
+    found = [(dataset, frame) for dataset, frame in found if source.suits(dataset.images[frame])]
     for dataset, frame in _evenly(found, source.most):
         image = read_image(dataset.images[frame])[1]
         boxes = dataset.labels(frame, (image.shape[1], image.shape[0]))
-        yield image, replace(boxes, frames=boxes.frames * 0, covered=None)
+        yield image, replace(boxes, frames=boxes.frames * 0, covered=None, class_list=STREET_CLASSES)
 
 
 def _plain_voc(folder: Path) -> Iterator[Picture]:
@@ -153,8 +217,13 @@ def _plain_voc(folder: Path) -> Iterator[Picture]:
             yield decode_image((folder / f"JPEGImages/{file.stem}.jpg").read_bytes()), boxes.finish("", "").labels
 
 
-def _unlabelled(source: Source, folder: Path, _: set[str]) -> Iterator[Picture]:
-    for file in _evenly(sorted(folder.glob("**/*.jpg")), source.most):
+def _files(source: Source, folder: Path) -> list[Path]:
+    files = [file for file in sorted(folder.glob("**/*.jpg")) if source.wants(file.name) and source.suits(file)]
+    return _evenly(files, source.most)
+
+
+def _unlabelled(source: Source, folder: Path) -> Iterator[Picture]:
+    for file in _files(source, folder):
         yield decode_image(file.read_bytes()), UNLABELLED
     for file in sorted(folder.glob("**/*.mp4")):
         if source.wants(file.name):
