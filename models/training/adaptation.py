@@ -14,7 +14,7 @@ LEAST_OBJECTS = 20  # with fewer, a class counts as absent
 
 def adaptation_recipe(model: str, device: str, seed: int) -> Recipe:
     """The backbone and the norms' statistics hold what the model knows of other scenes, so they stay as they are."""
-    recipe = replace(default_recipe(model, None, device, seed), glare=0)
+    recipe = default_recipe(model, None, device, seed)
     return replace(recipe, backbone_rate=0, weight_decay=0, frozen_norms=True, start_share=0.3, mosaic=0.3, degrade=0.5)
 
 

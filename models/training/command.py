@@ -22,7 +22,7 @@ from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.examples import Example
 
 DEFAULT_MINUTES = 30
-OF_NETWORKS = ("backbone", "teacher", "batch_size", "rate", "prune", "crowds", "echoes", "compile")
+OF_NETWORKS = ("backbone", "teacher", "batch_size", "rate", "prune", "crowds", "glare", "echoes", "compile")
 PRUNE_HELP = "make a street model faster: drop this share of its arithmetic, and teach the rest to imitate the whole"
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--rate", type=number(float, above=0), help="the highest learning rate; the default suits a short run")
     add("--compile", action="store_true", help="half as many steps again, after minutes of compiling; needs C++")
     add("--crowds", type=number(float, least=0, most=1), metavar="SHARE", help="of crops that get objects pasted in")
+    add("--glare", type=number(float, least=0, most=1), metavar="SHARE", help="of crops that get dazzling headlights")
     add(
         "--echoes",
         type=number(int, least=0, most=8),
@@ -117,6 +118,7 @@ def _train_network(examples: Sequence[Example], validation: Sequence[Example], o
     recipe = pruning_recipe(recipe, options.prune) if options.prune else recipe
     recipe = recipe.starting_at(options.rate) if options.rate else recipe
     recipe = recipe if options.crowds is None else replace(recipe, crowds=options.crowds)
+    recipe = recipe if options.glare is None else replace(recipe, glare=options.glare)
     recipe = replace(recipe, echoes=options.echoes or 0)
     budget = Budget(options.minutes or (None if options.steps else DEFAULT_MINUTES), options.steps)
     known = starting_record(options.model, options.backbone).classes.names

@@ -34,7 +34,7 @@ class Recipe:
     mosaic: float = 0.7  # the share of images that are made of four
     crowds: float = 0.35  # the share of images that get cut-out objects pasted in
     night: float = 0.17  # the share of images of traffic that are darkened, with lamps painted on their vehicles
-    glare: float = 0.3  # the share of images of traffic whose lamps dazzle the camera; `night` is of the rest
+    glare: float = 0  # the share of images of traffic whose lamps dazzle the camera; `night` is of the rest
     degrade: float = 0.85  # the share of images whose colour and quality change
     echoes: int = 0  # how many more times each batch serves, a little changed
     frozen_stem: bool = False
@@ -108,7 +108,7 @@ def default_recipe(
     if backbone and is_trained(backbone):  # it already knows these classes, so only the new layers learn
         return replace(recipe, backbone_rate=0, frozen_pyramid=record.inherits_pyramid)
     if is_own_cameras:  # the model is for views like these, so it learns them closely, and little else
-        recipe = replace(recipe, zoom=(0.75, 1.5), mosaic=0.3, crowds=0, night=0, glare=0, degrade=0.3)
+        recipe = replace(recipe, zoom=(0.75, 1.5), mosaic=0.3, crowds=0, night=0, degrade=0.3)
         return recipe if record.architecture == "street" else recipe.starting_at(recipe.first_rate / 5)
     if backbone is None:  # trained weights need a nudge, not a fresh start
         return recipe.starting_at(recipe.first_rate / 5)
