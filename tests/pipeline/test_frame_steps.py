@@ -127,6 +127,12 @@ def test_sampled_images_that_are_numbered_one_by_one(videos):
     assert "--frame-step 5" in notes_of(videos, frames)[0]
 
 
+def test_a_video_and_its_labels_pair_in_either_unicode_form(videos):
+    (videos / "a.mp4").rename(videos / "Cafe\u0301.mp4")
+    write_mot(videos / "Caf\u00e9", range(LENGTH))
+    assert notes_of(videos, range(LENGTH)) == ()
+
+
 def test_predictions_follow_their_images(videos):
     labels = coco_labels(range(0, LENGTH, 5))
     labels["images"] = [{"id": 5 * n, "file_name": f"{n + 1}.png"} for n in reversed(range(30))]

@@ -297,6 +297,14 @@ def test_a_keypoints_visibility_is_no_track_id(tmp_path, ending, has_tracks):
     assert (read(tmp_path, files).labels.tracks is not None) == has_tracks
 
 
+@pytest.mark.parametrize("folder", ["#snapshot/GMT1", "@Recycle", "$RECYCLE.BIN", "__MACOSX"])
+def test_snapshots_and_bins_hold_no_labels(tmp_path, folder):
+    (tmp_path / folder).mkdir(parents=True)
+    for place in (tmp_path, tmp_path / folder):
+        (place / "a.txt").write_text(SAMPLES["mot 16"]["a.txt"])
+    assert [each.origin for each in find_sources(str(tmp_path), LabelOptions())] == [f"{tmp_path}/a.txt"]
+
+
 def test_labels_for_another_picture_size(tmp_path):
     found = read(tmp_path, SAMPLES["voc"])
     assert found.between(0, 1, (400, 200)).boxes.tolist() == [[20, 40, 100, 160]]

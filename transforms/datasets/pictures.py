@@ -20,6 +20,7 @@ from streetgrid.transforms.datasets.numbering import Numbering, find_numbering
 from streetgrid.transforms.datasets.recognise import find_sources
 from streetgrid.transforms.datasets.sets import LabelError, LabelOptions, LabelSet, left_out_note
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import folded
 from streetgrid.transforms.video.errors import DecoderDied, Unreadable
 from streetgrid.transforms.video.listing import VIDEO_EXTENSIONS
 from streetgrid.transforms.video.supervisor import batches_of, supervised_probe
@@ -142,9 +143,9 @@ def _with_video(name: str, found: LabelSet, url: str, options: LabelOptions) -> 
 
 def _video_beside(origin: str) -> str | None:
     folder = posixpath.dirname(origin)
-    stems = {posixpath.basename(origin).casefold(), stem(origin).casefold()}
+    stems = {folded(posixpath.basename(origin)), folded(stem(origin))}
     videos = (name for name in storage.entries(folder) if name.lower().endswith(VIDEO_EXTENSIONS))
-    return next((f"{folder}/{name}" for name in videos if {name.casefold(), stem(name).casefold()} & stems), None)
+    return next((f"{folder}/{name}" for name in videos if {folded(name), folded(stem(name))} & stems), None)
 
 
 def beyond_the_end(found: LabelSet, length: int) -> str | None:

@@ -26,6 +26,7 @@ from streetgrid.transforms.datasets.sets import LabelError, LabelOptions, LabelS
 from streetgrid.transforms.datasets.syntax import is_data, is_number, is_spoilt, read_bytes, read_text, split_rows
 from streetgrid.transforms.datasets.xml_formats import read_cvat, read_detrac, read_nrec, read_voc
 from streetgrid.transforms.plumbing import storage
+from streetgrid.transforms.plumbing.names import is_system_name
 
 HEAD_BYTES = 8192
 ROWS = (".txt", ".csv", ".tsv")
@@ -131,10 +132,10 @@ def find_sources(location: str, options: LabelOptions) -> list[LabelSource]:
 
 
 def label_like_files(folder: str) -> list[str]:
-    def is_ours_or_hidden(name: str) -> bool:
-        return posixpath.basename(name).startswith((".", "__MACOSX", "_streetgrid"))
+    def is_passed_over(path: str) -> bool:
+        return is_system_name(name := posixpath.basename(path)) or name.startswith("_streetgrid")
 
-    names = (name for name, _ in storage.walk(folder, is_ours_or_hidden) if not is_ours_or_hidden(name))
+    names = (name for name, _ in storage.walk(folder, is_passed_over) if not is_passed_over(name))
     return [f"{folder}/{name}" for name in names if name.lower().endswith(LABEL_EXTENSIONS)]
 
 
