@@ -274,6 +274,8 @@ def test_in_yolos_layout_an_image_without_a_file_has_no_objects(tmp_path):
         ([["0", "1"], ["1", ""]], [2, 3, 3, 0]),
         ([["0.9 1", "0.8 2"], ["0.7", "0.9 1"]], [2, 3, 0, 2]),
         ([["0.9 1"], ["0.8 1"]], [2, 2]),
+        ([["0.9 1"]], [2]),
+        ([["0.9 -1", "0.8 -1"]], None),
         ([["1", "0.8"], ["0.7"]], None),
         ([["1", "1"], ["1"]], None),
     ],
@@ -289,6 +291,21 @@ def test_an_outline_that_ends_on_the_edge_has_no_track_id(tmp_path):
     rows = "0 0.1 0.2 0.3 0.2 0.2 1\n0 0.1 0.2 0.3 0.2 0.2 0.5\n"
     labels = read(tmp_path, {"a.txt": rows, "classes.txt": "car"}).labels
     assert (labels.boxes[:, 3].tolist(), labels.tracks) == ([1, 0.5], None)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize(
+    ("points", "box"),
+    [
+        ("0.1 0.5 0.5 0.5 0.3 1", [0.1, 0.5, 0.5, 1]),  # as a box, it would reach out of the picture
+        ("0.5 0.5 0.2 0.2 0.9 1.000", [0.2, 0.2, 0.9, 1]),
+        ("0.4 0.5 0.5 0.5 0.5 0.8 0.05 1", [0.05, 0.5, 0.5, 1]),
+    ],
+)
+def test_a_set_whose_outlines_all_end_on_the_edge(tmp_path, points, box, count):
+    labels = read(tmp_path, {f"a_{n}.txt": f"0 {points}" for n in range(count)} | {"classes.txt": "car"}).labels
+    np.testing.assert_allclose(labels.boxes, [box] * count)
+    assert labels.tracks is None
 
 
 @pytest.mark.parametrize(("ending", "has_tracks"), [("", False), (" 7", True)])

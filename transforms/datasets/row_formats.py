@@ -188,15 +188,26 @@ def _has_track_ids(files: Sequence[str], plain_columns: int) -> bool:
 
     A 0 or a 1 could also be a score or an outline's last point, so all the set's files decide together.
     """
-    count, may_be_ids = 0, True
+    lengths: list[int] = []
+    may_be_ids = True
     for file in files:
-        rows = (fields for _, fields in split_rows(read_text(file)) if len(fields) > plain_columns and is_data(fields))
+        rows = [fields for _, fields in split_rows(read_text(file)) if len(fields) > plain_columns and is_data(fields)]
         ends = [number(fields[-1]) for fields in rows if is_number(fields[-1])]
-        if any(end.is_integer() and end > LARGEST_SHARE for end in ends):
+        if any(end.is_integer() and end not in (0, 1) for end in ends):  # no score or share is 2, or -1
             return True
-        count += len(ends)
+        lengths += map(len, rows)
         may_be_ids &= all(end.is_integer() for end in ends) and len(set(ends)) == len(ends)
-    return may_be_ids and count > 1
+        may_be_ids &= plain_columns > 5 or not any(map(_is_whole_outline, rows))
+    # A lone 1 after a box is more often a score, but after a score it can only be an id.
+    return may_be_ids and (len(lengths) > 1 or lengths == [plain_columns + 2])
+
+
+def _is_whole_outline(fields: list[str]) -> bool:
+    """Tells whether a row that ends in 0 or 1 is best read as points to its end, the last on the picture's edge."""
+    if len(fields) == 7 and fields[-1].isdigit() and all(map(is_number, fields)):
+        # Three points take as many columns as a box, a score and an id. Such a box lies inside the picture.
+        return not all(-0.01 <= edge <= 1.01 for edge in about(*map(number, fields[1:5])))
+    return len(fields) % 2 == 1
 
 
 def _yolo_names(folder: str) -> tuple[list[str], int]:
