@@ -117,6 +117,28 @@ def test_saved_images_tell_the_frames(videos):
     assert notes_of(videos, frames) == ()
 
 
+def save_images(folder, names):
+    (folder / "img1").mkdir()
+    for name in names:
+        (folder / f"img1/{name}.jpg").touch()
+
+
+@pytest.mark.parametrize("lost", [(1, 2, 3, 4), (10, 11)])
+def test_lost_images_move_no_rows(tmp_path, lost):
+    write_mot(tmp_path / "s", range(20))
+    save_images(tmp_path / "s", [f"{n:06}" for n in range(1, 31) if n not in lost])
+    (dataset,) = find_datasets([str(tmp_path / "s")], LabelOptions())
+    assert dataset.found.labels.frames.tolist() == np.arange(20).repeat(2).tolist()
+
+
+def test_saved_images_in_a_regular_step_tell_the_frames_unless_overruled(videos):
+    write_mot(videos / "a", frames := range(0, 50, 5))
+    save_images(videos / "a", [f"{frame + 1:06}" for frame in frames])
+    assert notes_of(videos, frames) == ()
+    (dataset,) = find_datasets([str(videos)], LabelOptions(start_frame=0, frame_step=1))
+    assert dataset.found.labels.frames[-1] == 9
+
+
 def test_images_that_name_the_videos_frames_take_no_step(videos):
     write_yolo(videos / "a", frames := range(10, LENGTH, 5), frames)
     assert notes_of(videos, frames, first_frame=0, frame_step=5) == ()

@@ -70,12 +70,19 @@ def read_mot(origin: str, files: Sequence[str], options: LabelOptions) -> LabelS
 
 def _on_saved_frames(found: LabelSet, options: LabelOptions) -> LabelSet:
     """Moves MOT's rows to the frames that the saved images name, since CVAT's rows only count those images."""
-    if stem(found.origin) != "gt" or not len(found.labels):
+    if stem(found.origin) != "gt" or not len(found.labels) or (options.start_frame, options.frame_step) == (0, 1):
         return found
     folder = options.images or f"{posixpath.dirname(posixpath.dirname(found.origin))}/img1"
-    saved = np.array(sorted(ImageFinder(found.origin, folder).numbered(options.first_frame)))
+    images = ImageFinder(found.origin, folder).numbered(options.first_frame)
+    saved, rows = np.array(sorted(images)), found.labels.frames
     # With fewer images than labelled frames, some are missing. From 0 or 1 without a gap, they tell nothing new.
-    return found.moved_to(saved) if found.labels.frames[-1] < len(saved) < saved[-1] else found
+    if not rows[-1] < len(saved) < saved[-1]:
+        return found
+    # In other sequences the rows bear their images' numbers, and a gap in the names is only a lost image.
+    is_cvats = all(stem(url).lower().startswith("frame_") for url in images.values())
+    steps = np.unique(np.diff(saved))
+    is_sampled = len(steps) == 1 and steps[0] > 1 and not np.isin(rows, saved).all()
+    return found.moved_to(saved) if is_cvats or is_sampled else found
 
 
 def _check_mot_columns(rest: list[float]) -> None:
