@@ -1,6 +1,7 @@
 """Labels of a task that holds only some of a video's frames."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from streetgrid.schemas.examples import read_shards
 from streetgrid.transforms.datasets import numbering
 from streetgrid.transforms.datasets.pictures import find_datasets
 from streetgrid.transforms.datasets.sets import LabelOptions
+from streetgrid.transforms.metrics.segments import VideoLabels, label_problems
 from support import footage
 from support.blobs import BlobDetector
 from support.commands import report, rows, streetgrid
@@ -142,6 +144,76 @@ def test_saved_images_in_a_regular_step_tell_the_frames_unless_overruled(videos)
 def test_images_that_name_the_videos_frames_take_no_step(videos):
     write_yolo(videos / "a", frames := range(10, LENGTH, 5), frames)
     assert notes_of(videos, frames, first_frame=0, frame_step=5) == ()
+
+
+@pytest.mark.parametrize("step", [None, 5])
+def test_a_start_moves_the_stepped_names_of_a_clip(videos, step):
+    write_yolo(videos / "a", frames := range(40, LENGTH, 5), range(0, LENGTH - 40, 5))
+    assert notes_of(videos, frames, start_frame=40, frame_step=step) == ()
+
+
+def test_the_video_shows_where_a_clip_with_stepped_names_was_cut(videos):
+    write_yolo(videos / "a", frames := range(40, LENGTH, 5), range(0, LENGTH - 40, 5))
+    assert "--start-frame 40 --frame-step 5" in notes_of(videos, frames)[0]
+
+
+@pytest.mark.parametrize("step", [1, 5])
+def test_a_start_that_the_names_hold_is_not_added_again(videos, step):
+    write_yolo(videos / "a", frames := range(40, 70, step), frames)
+    assert notes_of(videos, frames, first_frame=0, start_frame=40) == ()
+
+
+@pytest.mark.parametrize(("option", "value"), [("start_frame", 30), ("frame_step", 2)])
+def test_an_option_that_is_not_applied_is_reported(videos, option, value):
+    write_yolo(videos / "a", frames := range(40, LENGTH, 5), frames)
+    options = {"first_frame": 0, option: value}
+    (note,) = notes_of(videos, frames, **options)
+    assert f"--{option.replace('_', '-')} {value} is not applied" in note
+    (problem,) = VideoLabels.find(str(videos), ["a.mp4"], LabelOptions(**options)).problems
+    assert problem.message == note
+
+
+def test_images_without_a_video_take_no_start(tmp_path):
+    write_yolo(tmp_path / "s", [0], [0])
+    Image.fromarray(footage.picture(0)).save(tmp_path / "s/labels/train/frame_000000.png")
+    assert "--start-frame 7 is not applied" in notes_of(tmp_path / "s", [0], start_frame=7)[0]
+
+
+@pytest.mark.parametrize("frames", [range(0, 100, 5), range(0, 75, 25)], ids=str)
+def test_an_early_end_that_the_video_cannot_explain_gets_a_message(videos, monkeypatch, frames):
+    write_mot(videos / "a", frames)
+    monkeypatch.setattr(footage, "true_boxes", lambda _: true_boxes(0))
+    write_video(videos / "still.mp4", LENGTH).replace(videos / "a.mp4")
+    (dataset,) = find_datasets([str(videos)], LabelOptions())
+    assert dataset.found.labels.frames[-1] == len(frames) - 1
+    assert "Give the task's --start-frame and --frame-step" in dataset.notes[0]
+    assert notes_of(videos, frames, start_frame=0, frame_step=frames.step) == ()
+
+
+@pytest.mark.parametrize("good_fit", [numbering.GOOD_FIT, 1])  # with 1, their fit is only fair, as in a slow queue
+def test_labels_that_fit_need_only_the_nearby_frames(videos, monkeypatch, good_fit):
+    monkeypatch.setattr(numbering, "GOOD_FIT", good_fit)
+    monkeypatch.setattr(numbering, "COMPARED_SPAN", 30)
+    monkeypatch.setattr(numbering, "batches_of", decode := Mock(wraps=numbering.batches_of))
+    write_mot(videos / "a", range(30))
+    assert notes_of(videos, range(30)) == ()
+    assert max(max(call.args[2]) for call in decode.call_args_list) < 60
+
+
+@pytest.mark.parametrize(
+    ("frames", "options", "is_told"),
+    [
+        (range(0, LENGTH, 5), {}, True),
+        (range(0, LENGTH, 5), {"start_frame": 0, "frame_step": 5}, False),
+        (range(LENGTH), {}, False),
+    ],
+)
+def test_a_step_that_cannot_be_found_without_the_video_gets_a_message(videos, frames, options, is_told):
+    write_mot(videos / "a", frames)
+    (videos / "a.mp4").unlink()
+    found = VideoLabels.find(str(videos), ["a.mp4"], LabelOptions(**options), str(videos)).read("a.mp4")
+    problems = label_problems(Mock(version=Mock(length=LENGTH)), found)
+    assert ["--start-frame and --frame-step" in each.message for each in problems] == [True] * is_told
 
 
 def test_sampled_images_that_are_numbered_one_by_one(videos):

@@ -33,9 +33,7 @@ def as_video_labels(found: LabelSet, options: LabelOptions) -> LabelSet:
         labels, tracks=None if old.tracks is None else old.tracks[np.argsort(numbers[old.frames], kind="stable")]
     )
     sizes = {EVERY_FRAME: next(iter(found.sizes.values()))} if found.sizes else {}
-    # Names that go up in steps, as CVAT's do, already hold the video's own frame numbers.
-    states_frames = found.states_frames or np.gcd.reduce(np.diff(numbers)) > 1
-    return replace(found, labels=labels, images={}, frame_numbers=(), sizes=sizes, states_frames=bool(states_frames))
+    return replace(found, labels=labels, images={}, frame_numbers=(), sizes=sizes)
 
 
 def frame_numbers(found: LabelSet, first: int | None) -> np.ndarray:

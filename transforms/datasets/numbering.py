@@ -17,8 +17,12 @@ from streetgrid.transforms.video.supervisor import batches_of
 THUMBNAIL = Fit("stretch", 96, 54)
 COMPARED_FRAMES, COMPARED_SPAN = 32, 300  # so many labelled frames are compared, out of the first so many
 SEARCHED_FRAMES = 10_000  # of the video
-# A fit is the correlation between boxes and movement. On street footage, it is 0.3 to 0.6 for the right frames.
-GOOD_FIT, NO_FIT, CLEARLY_BETTER = 0.25, 0.04, 0.2
+# A fit is the correlation between boxes and movement. On street footage, it is 0.3 to 0.6 for the right frames, but
+# only about 0.1 in a slow queue. For frames that are far out, it is near 0.
+GOOD_FIT, FAIR_FIT, SOME_FIT = 0.25, 0.1, 0.05
+CLEARLY_BETTER, BETTER = 0.2, 0.07
+EARLY_END = 0.9  # labels that stop before this share of the video must be shown to fit
+ADVICE = "Give the task's --start-frame and --frame-step, which are 0 and 1 if it has none"
 
 
 class Numbering(NamedTuple):
@@ -33,14 +37,46 @@ class Numbering(NamedTuple):
 
     def apply(self, found: LabelSet) -> LabelSet:
         """Returns the labels on the video's frames. Frames between those, or after the last, are not covered."""
-        if self == Numbering() or found.states_frames or (last := _last_frame(found)) < 0:
+        if self == Numbering() or (last := _last_frame(found)) < 0:
             return found
         return found.moved_to(self.frames(np.arange(last + 1)))
 
     @classmethod
-    def given(cls, options: LabelOptions) -> "Numbering":
-        """Returns what `--start-frame` and `--frame-step` say."""
-        return cls(options.start_frame or 0, options.frame_step or 1)
+    def given(cls, found: LabelSet, options: LabelOptions) -> "Numbering":
+        """Returns what `--start-frame` and `--frame-step` add to what the labels and their images' names say."""
+        if found.states_frames:
+            return cls()
+        own, start = _own_numbering(found), options.start_frame or 0
+        step = 1 if own.step > 1 else options.frame_step or 1
+        # Names that begin at the start frame, as CVAT's do, already count from the video's beginning.
+        return cls(0 if step == 1 and own.start >= start else start, step)
+
+
+def unapplied_options(found: LabelSet, options: LabelOptions, applied: Numbering) -> list[str]:
+    """Returns a message for each of the two options that was given, but is neither applied nor what the labels say."""
+    own = _own_numbering(found)
+    cause = "its images have no video" if found.images else "the labels or their images' names tell the frames"
+    given = {"--start-frame": options.start_frame, "--frame-step": options.frame_step}
+    return [
+        f"{found.origin}: {option} {value} is not applied, since {cause}"
+        for (option, value), *in_force in zip(given.items(), applied, own, strict=True)
+        if value not in (None, *in_force)
+    ]
+
+
+def is_settled(found: LabelSet, options: LabelOptions) -> bool:
+    """Tells whether the labels and the options leave neither the start nor the step open."""
+    own = _own_numbering(found)
+    if found.states_frames or options.start_frame is None:
+        return found.states_frames
+    return options.frame_step is not None or own.step > 1 or own.start >= options.start_frame > 0
+
+
+def unchecked_note(found: LabelSet, length: int) -> list[str]:
+    """Returns a message if labels end before their video, whose pictures were not there to show why."""
+    if not found.is_unchecked or not _has_room(found, Numbering(), length):
+        return []
+    return [f"{found.origin}: it ends before the video, which could not be read to find a start or a step. {ADVICE}"]
 
 
 def find_numbering(found: LabelSet, url: str, probe: Probe, options: LabelOptions) -> tuple[Numbering, list[str]]:
@@ -48,51 +84,86 @@ def find_numbering(found: LabelSet, url: str, probe: Probe, options: LabelOption
 
     Labels of every fifth frame look just like labels of the video's first fifth. Only the pictures tell them apart.
     """
-    if found.states_frames or not len(boxed := np.unique(found.labels.frames[found.labels.frames >= 0])):
-        return Numbering(), []
-    length, last = len(probe.pts), _last_frame(found)
-    stated = Numbering(options.start_frame or 0, options.frame_step or _seqinfo_step(found, probe))
-    boxed = boxed[boxed < boxed[0] + COMPARED_SPAN]
-    numbers = boxed[:: -(-len(boxed) // COMPARED_FRAMES)]
-    is_settled = options.start_frame is not None and options.frame_step is not None
-    if is_settled or stated.start + stated.step * last >= length - 1 or len(numbers) < 4:
+    stated, length, own_step = Numbering.given(found, options), len(probe.pts), _own_numbering(found).step
+    if is_settled(found, options):
+        return stated, []
+    if options.frame_step is None and found.labels.covered is None:
+        stated = stated._replace(step=_seqinfo_step(found, probe))
+    if not _has_room(found, stated, length):
         return stated, []
     try:
-        boxes = _boxed_pixels(found, numbers, (probe.width, probe.height))
+        fit, best_fit, best = _compare(found, url, probe, options, stated)
     except LabelError:  # they are for another picture size, which scoring reports
         return stated, []
-    if not boxes.any():  # nothing that is labelled moves
-        return stated, []
-    as_stated = stated.frames(numbers)
-    fit = _correlations(boxes, url, probe, as_stated.tolist()).diagonal().mean()
-    # Labels that fit fairly well are at most a little out, so a long video need not be decoded for them.
-    searched = min(length, SEARCHED_FRAMES, as_stated[-1] + COMPARED_SPAN if fit >= GOOD_FIT else length)
-    table = _correlations(boxes, url, probe, range(searched))
-    if as_stated[-1] < searched:  # the longer stretch shows the background better
-        fit = max(fit, table[np.arange(len(numbers)), as_stated].mean())
-    best_fit, best = max(_candidates(table, numbers, last, length, options), default=(0.0, stated))
 
     cause = f"{found.origin}: its boxes are not where the video moves, as when a task has a frame step or a start frame"
     if best_fit >= max(GOOD_FIT, fit + CLEARLY_BETTER, 2 * fit):
-        taken = f"--start-frame {best.start} --frame-step {best.step}"
+        taken = f"--start-frame {best.start} --frame-step {best.step * own_step}"
         return best, [f"{cause}. They fit with {taken}, and are read so; give the task's own values to be sure"]
-    if fit < NO_FIT and (best_fit >= fit + CLEARLY_BETTER / 2 or searched < length):
-        return stated, [f"{cause}. Give the task's --start-frame and --frame-step, which are 0 and 1 if it has none"]
+    if _is_better(best_fit, fit):
+        return stated, [f"{cause}. {ADVICE}"]
+    end = stated.start + stated.step * _last_frame(found)
+    # Names that go up in steps are evidence enough that they count the video's frames.
+    if fit < SOME_FIT and own_step == 1 and end + stated.step < EARLY_END * length:
+        cause = f"it ends at frame {end} of {length}, and the video doesn't show that its boxes are on the right frames"
+        return stated, [f"{found.origin}: {cause}. {ADVICE}"]
     return stated, []
 
 
+def _compare(
+    found: LabelSet, url: str, probe: Probe, options: LabelOptions, stated: Numbering
+) -> tuple[float, float, Numbering]:
+    """Returns the stated numbering's fit, the best fit, and the numbering with that. Fits are 0 where nothing tells."""
+    boxed = np.unique(found.labels.frames[found.labels.frames >= 0])
+    boxed = boxed[boxed < boxed[0] + COMPARED_SPAN]
+    numbers = boxed[:: -(-len(boxed) // COMPARED_FRAMES)]
+    if len(numbers) < 4 or not (boxes := _boxed_pixels(found, numbers, (probe.width, probe.height))).any():
+        return 0, 0, stated
+    as_stated, length = stated.frames(numbers), len(probe.pts)
+    fit = _correlations(boxes, url, probe, as_stated.tolist()).diagonal().mean()
+    first = int(numbers[0]) + stated.start  # no numbering puts a box before this frame
+    far = min(length, first + SEARCHED_FRAMES)
+    # Labels that fit the nearby frames as they are need no more of a long video decoded.
+    for stop in sorted({min(far, as_stated[-1] + COMPARED_SPAN), far}):
+        table = _correlations(boxes, url, probe, searched := range(first, stop))
+        if as_stated[-1] < stop:  # the longer stretch may show the background better
+            fit = max(fit, table[np.arange(len(numbers)), as_stated - first].mean())
+        best_fit, best = max(_candidates(table, searched, numbers, found, length, options), default=(0.0, stated))
+        if fit >= GOOD_FIT or (fit >= FAIR_FIT and not _is_better(best_fit, fit)):
+            break
+    return fit, best_fit, best
+
+
+def _is_better(rival_fit: float, fit: float) -> bool:
+    """Tells whether another numbering leads by more than the best of many tries does by chance."""
+    return rival_fit >= fit + max(BETTER, fit / 4)
+
+
 def _candidates(
-    table: np.ndarray, numbers: np.ndarray, last: int, length: int, options: LabelOptions
+    table: np.ndarray, searched: range, numbers: np.ndarray, found: LabelSet, length: int, options: LabelOptions
 ) -> Iterator[tuple[float, Numbering]]:
     """Yields the fit and the best start of each step that the options allow and that keeps the labels in the video."""
-    searched = table.shape[1]
-    for step in [options.frame_step] if options.frame_step else range(1, searched // numbers[-1] + 1):
-        starts = np.arange(min(length - step * last, searched - step * numbers[-1]))
+    known_step, last = 1 if _own_numbering(found).step > 1 else options.frame_step, _last_frame(found)
+    for step in [known_step] if known_step else range(1, searched.stop // numbers[-1] + 1):
+        starts = np.arange(min(length - step * last, searched.stop - step * numbers[-1]))
         starts = starts if options.start_frame is None else starts[starts == options.start_frame]
-        if len(fits := table[np.arange(len(numbers)), starts[:, None] + step * numbers].mean(axis=1)):
+        if len(fits := table[np.arange(len(numbers)), starts[:, None] + step * numbers - searched.start].mean(axis=1)):
             # Slow walkers fit as well a frame or two later, and most tasks start at 0.
             chosen = 0 if fits[0] >= 0.9 * fits.max() else fits.argmax()
             yield float(fits.max()), Numbering(int(starts[chosen]), step)
+
+
+def _own_numbering(found: LabelSet) -> Numbering:
+    """Returns the start and the step of the frames that the labels list, such as by their images' names."""
+    if (covered := found.labels.covered) is None or not len(covered):
+        return Numbering()
+    return Numbering(int(covered[0]), int(np.gcd.reduce(np.diff(covered))) or 1)
+
+
+def _has_room(found: LabelSet, numbering: Numbering, length: int) -> bool:
+    """Tells whether there are boxes, and the video goes on after the labels, as it would if they lacked a start."""
+    following = numbering.start + numbering.step * _last_frame(found) + _own_numbering(found).step
+    return bool((found.labels.frames >= 0).any()) and following < length
 
 
 def _last_frame(found: LabelSet) -> int:

@@ -16,7 +16,7 @@ from streetgrid.schemas.video import Probe
 from streetgrid.transforms.cameras.layouts import rate_in_name
 from streetgrid.transforms.datasets.frames import as_video_labels
 from streetgrid.transforms.datasets.images import ImageFinder, stem, upright_size
-from streetgrid.transforms.datasets.numbering import Numbering, find_numbering
+from streetgrid.transforms.datasets.numbering import Numbering, find_numbering, unapplied_options
 from streetgrid.transforms.datasets.recognise import find_sources
 from streetgrid.transforms.datasets.sets import LabelError, LabelOptions, LabelSet, left_out_note
 from streetgrid.transforms.plumbing import storage
@@ -113,14 +113,16 @@ def _with_pictures(name: str, found: LabelSet, options: LabelOptions) -> Dataset
     if url := _video_beside(found.origin):
         return _with_video(name, found, url, options)
 
-    finder = ImageFinder(found.origin, options.images)
+    finder, numbering, written = ImageFinder(found.origin, options.images), Numbering(), found
     if found.images:
         images = {frame: url for frame, image in found.images.items() if (url := finder.find(image))}
         missing = [image for frame, image in found.images.items() if frame not in images]
         note = f"{found.origin}: {len(missing)} labelled images are missing, such as {missing[0]}" if missing else None
     else:
-        if images := finder.numbered(options.first_frame):
-            found = Numbering.given(options).apply(found)
+        # Rows that were moved to their saved images must stay with those.
+        if (images := finder.numbered(options.first_frame)) and found.labels.covered is None:
+            numbering = Numbering.given(found, options)
+            found = numbering.apply(found)
         note = beyond_the_end(found, max(images, default=0) + 1)
     if not images:
         # An export's folder may bear the video's name, as in a/gt/gt.txt or a/labels/train.
@@ -130,12 +132,14 @@ def _with_pictures(name: str, found: LabelSet, options: LabelOptions) -> Dataset
         wanted = f"the image {found.images[0]}" if found.images else f"a video named {stem(found.origin)}"
         raise LabelError(found.origin, None, f"cannot find {wanted} beside it; give the pictures' folder with --images")
     frames = np.array(sorted(images))
-    return Dataset(name, found, frames[found.labels.covers(frames)], images, None, (note,) if note else ())
+    notes = (*filter(None, [note]), *unapplied_options(written, options, numbering))
+    return Dataset(name, found, frames[found.labels.covers(frames)], images, None, notes)
 
 
 def _with_video(name: str, found: LabelSet, url: str, options: LabelOptions) -> Dataset:
     found, probe = as_video_labels(found, options), probe_video(url)
     numbering, notes = find_numbering(found, url, probe, options)
+    notes += unapplied_options(found, options, numbering)
     found, frames = numbering.apply(found), np.arange(len(probe.pts))
     notes += filter(None, [beyond_the_end(found, len(frames))])
     return Dataset(name, found, frames[found.labels.covers(frames)], {}, (url, probe), tuple(notes))

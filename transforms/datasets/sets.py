@@ -43,13 +43,14 @@ class LabelSet:
     sizes: Mapping[int, tuple[float, float]]  # by frame or for EVERY_FRAME, the picture's size, where they state it
     left_out: Mapping[str, int]  # boxes by class name, for the names that are not ours
     states_frames: bool = False  # whether its frames are surely the video's, so that no start or step applies
+    is_unchecked: bool = False  # whether it may lack a start or a step, since its video could not be looked at
 
     def moved_to(self, frames: np.ndarray) -> "LabelSet":
         """Returns the set with each frame n replaced by the video's frame `frames[n]`. Those are in rising order."""
         old = self.labels
         moved = np.where(old.frames == EVERY_FRAME, EVERY_FRAME, frames[old.frames])
         labels = replace(old, frames=moved, covered=frames if old.covered is None else frames[old.covered])
-        return replace(self, labels=labels, states_frames=True)
+        return replace(self, labels=labels)
 
     def only(self, frames: np.ndarray) -> "LabelSet":
         """The part that concerns these frames, which are sorted."""

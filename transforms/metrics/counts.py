@@ -1,5 +1,6 @@
 """What a count is measured against: a tally, the crossings of labelled tracks, or checks."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,12 +21,15 @@ from streetgrid.transforms.counting.lines import DIRECTIONS
 from streetgrid.transforms.counting.paths import paths_of
 from streetgrid.transforms.counting.tally import TALLY_EXTENSIONS, Entry, read_tally
 from streetgrid.transforms.counting.totals import Totals
+from streetgrid.transforms.datasets.numbering import unchecked_note
 from streetgrid.transforms.datasets.sets import LabelError, LabelOptions, LabelSet
 from streetgrid.transforms.metrics.checks import Check, read_checks
 from streetgrid.transforms.metrics.segments import VideoLabels
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.windows.planning import Size, Window
 from streetgrid.transforms.windows.reading import PlacedFrames
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,8 @@ class CountLabels:
 def _compare_video(video: Video, size: Size, found: LabelSet, crossings: Sequence[dict]) -> Iterator[Compared]:
     """Only between the first labelled frame and the last, and only the classes that the labels declare."""
     version, names = video.version, found.labels.class_list.names
+    for note in unchecked_note(found, version.length):
+        log.warning("Note: %s", note)
     frame_size = (version.width or 1, version.height or 1)
     labels = found.between(0, version.length, frame_size)
     first, last = (0, version.length) if labels.covered is None or not len(labels.covered) else labels.covered[[0, -1]]

@@ -15,7 +15,13 @@ from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.observations import Frames
 from streetgrid.schemas.records import Problem, Video
 from streetgrid.transforms.datasets.frames import pair_with_videos, read_video_labels
-from streetgrid.transforms.datasets.numbering import Numbering, find_numbering
+from streetgrid.transforms.datasets.numbering import (
+    Numbering,
+    find_numbering,
+    is_settled,
+    unapplied_options,
+    unchecked_note,
+)
 from streetgrid.transforms.datasets.pictures import beyond_the_end, probe_video
 from streetgrid.transforms.datasets.recognise import LabelSource
 from streetgrid.transforms.datasets.sets import LabelError, LabelOptions, LabelSet, left_out_note
@@ -50,16 +56,23 @@ class VideoLabels:
         found = cls(sources, options)
         notes = left_out_note(map(found._as_written, sources))
         problems, numberings = [Problem(None, "labels", message) for message in (*unused, *notes)], {}
-        for video in sources if root else ():
-            if not (written := found._as_written(video)).states_frames and storage.info(url := f"{root}/{video}"):
+        for video in sources:
+            written = found._as_written(video)
+            messages = unapplied_options(written, options, Numbering.given(written, options))
+            if root and not is_settled(written, options) and storage.info(url := f"{root}/{video}"):
                 with suppress(UsageError, storage.StorageError):  # the job reports a video that can't be read
                     numberings[video], doubts = find_numbering(written, url, probe_video(url), options)
-                    problems += [Problem(video, "labels", message) for message in doubts]
+                    messages += doubts
+            problems += [Problem(video, "labels", message) for message in messages]
         return replace(found, problems=tuple(problems), numberings=numberings)
 
     def read(self, video: str) -> LabelSet:
         """Returns a video's labels, on its own frames."""
-        return self.numberings.get(video, Numbering.given(self.options)).apply(self._as_written(video))
+        written = self._as_written(video)
+        if video in self.numberings:
+            return self.numberings[video].apply(written)
+        found = Numbering.given(written, self.options).apply(written)
+        return replace(found, is_unchecked=not is_settled(written, self.options))
 
     def _as_written(self, video: str) -> LabelSet:
         """Several steps need them, so a process parses a file only once, as far as its memory allows."""
@@ -74,8 +87,8 @@ class VideoLabels:
 def label_problems(video: Video, found: LabelSet) -> list[Problem]:
     if not video.frames:
         return [Problem(video.name, "labels", f"{found.origin} is not scored, since its video has no rows")]
-    note = beyond_the_end(found, video.version.length)
-    return [Problem(video.name, "labels", note)] if note else []
+    notes = [beyond_the_end(found, video.version.length), *unchecked_note(found, video.version.length)]
+    return [Problem(video.name, "labels", note) for note in notes if note]
 
 
 def frames_by_video(placed: PlacedFrames) -> Iterator[tuple[Video, Frames]]:
