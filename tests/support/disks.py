@@ -1,10 +1,30 @@
-"""A stand-in for a disk that ignores letter case and Unicode form, as those of a Mac and many shares do."""
+"""What the tests of real disks share, with a stand-in for a disk that ignores letter case and Unicode form."""
 
 import builtins
 import os
 import unicodedata
 
+from streetgrid.pipeline import connect
+from streetgrid.transforms.video.listing import Archive
+
 LISTDIR = os.listdir
+CAFE = "café"
+MONDAY, TUESDAY = "20240304_080000.mp4", "20240305_080000.mp4"
+LINE = "lines.west = [[20, 0], [20, 96]]"
+
+
+def per_camera(out, table="frames"):
+    with connect(out) as database:
+        return dict(database.sql(f"SELECT camera, count(*) FROM {table} GROUP BY ALL").fetchall())
+
+
+def write_toml(out, text):
+    (path := out.parent / "cameras.toml").write_text(text)
+    return path
+
+
+def listed(location):
+    return sorted(file.name for file in Archive.of(str(location)).videos())
 
 
 def nfd(name):
