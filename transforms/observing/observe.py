@@ -40,8 +40,8 @@ def observe_segment(
 
     gpu = detector.next_gpu() if nvdec and isinstance(detector, Replicas) else None
     attempt = _with_nvdec(decode_on, gpu, monitor) or _with_retries(partial(decode_on, None), monitor)
-    # What a decoder gave before it died twice is kept, since the file may be to blame, and never give more. But so
-    # may a lack of memory, so the record stops short, and the next run tries again.
+    # A decoder may die twice because of the file, so the frames that it gave are kept. It may also have lacked
+    # memory, so the record stops short of the segment's end, and the next run tries again.
     is_cut_short = isinstance(attempt.fault, DecoderDied)
     stop = min(attempt.last_index + 1, segment.stop - 1) if is_cut_short else segment.stop
     if attempt.fault and (isinstance(attempt.fault, storage.StorageError) or not attempt.times_s or stop <= start):

@@ -111,7 +111,7 @@ def probe_file(
         length=len(probe.pts),
         step_s=max(probe.timing.period_s, 1 / (fps or math.inf)),
         created=probe.created,
-        states_rate=stated.has_rate and probe is stated and not doubt and trust != "rate",
+        states_rate=stated.has_rate and not (probe.is_overruled or doubt or trust == "rate"),
         given_rate=rate,
         problems=tuple(Problem(file.name, stage, message) for stage, message in _problems_of(probe, doubt)),
         given_trust=trust,

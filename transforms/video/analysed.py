@@ -38,5 +38,5 @@ def is_read_alike(old: Version, probe: Probe) -> bool:
     It may have taken another rate or another stream, counted fields as frames, or not mirrored the picture.
     """
     same_frames = (old.length, old.width, old.height) == (len(probe.pts), probe.width, probe.height)
-    is_new = probe.display.is_mirrored or probe.is_overruled
-    return same_frames and abs((old.duration_s or 0) - probe.duration_s) < 1e-3 and not is_new
+    needs_later_release = probe.display.is_mirrored or probe.is_overruled
+    return same_frames and abs((old.duration_s or 0) - probe.duration_s) < 1e-3 and not needs_later_release

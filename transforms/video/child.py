@@ -34,11 +34,9 @@ class Server:
     def serve(self) -> None:
         """Answers requests for ever. A fault of our own ends the process, and so the run: it is not the video's."""
         while True:
-            request, *arguments = self._connection.recv()
+            request, url, *arguments = self._connection.recv()
             try:
-                result = (
-                    self._decode(*arguments) if request == "decode" else LOOKS[request](arguments[0], self._heartbeat)
-                )
+                result = self._decode(*arguments) if request == "decode" else LOOKS[request](url, self._heartbeat)
                 self._connection.send(("done", result))
             except StreetgridError as error:
                 self._connection.send(("failed", error))

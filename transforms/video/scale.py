@@ -53,7 +53,7 @@ class Scaler:
 
     def __call__(self, frame: VideoFrame, pixel_aspect: Fraction) -> np.ndarray:
         """Upright RGB, with square pixels."""
-        tagged = frame
+        tagged = frame  # a converted frame may have lost the rotation
         if frame.format.name == "nv12":  # from NVDEC. It would scale to other pixels than the CPU's planes do
             frame = self._unpacker.reformat(frame, format="yuv420p", threads=1)
         shown_width = frame.width * float(pixel_aspect)

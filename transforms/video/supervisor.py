@@ -32,7 +32,7 @@ def slot_view(memory: mmap.mmap, slot: int, shape: tuple[int, ...]) -> np.ndarra
 
 
 def _nameless_file() -> IO[bytes]:
-    """Returns a file that a kill can't leave behind. It is in memory only, but on macOS and some builds of Python."""
+    """Returns a file that a kill can't leave behind. It is kept in memory if this Python can, and else on disk."""
     return open(os.memfd_create("streetgrid"), "r+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
 
 
@@ -66,11 +66,11 @@ class Decoder:
             )
 
     def probe(self, url: str) -> Probe:
-        self._ask("probe", url, url)
+        self._ask("probe", url)
         return self._receive()[1]
 
     def header(self, url: str) -> tuple[str | None, float]:
-        self._ask("header", url, url)
+        self._ask("header", url)
         return self._receive()[1]
 
     def batches(
@@ -99,7 +99,7 @@ class Decoder:
 
     def _ask(self, request: str, url: str, *arguments: object) -> None:
         self._url = url
-        self._send((request, *arguments))
+        self._send((request, url, *arguments))
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # the next receive tells how it died
