@@ -119,7 +119,8 @@ def models(data: Path) -> Iterator[Case]:
 def training(data: Path) -> Iterator[Case]:
     """The models are thrown away."""
     yield "`train`: 20 steps on 120 photos", [PROGRAM, "train", data / "coco", "--steps", 20, "--output", "trained"]
-    yield "`adapt --minutes 1`", [PROGRAM, "adapt", data / "video/london", "--minutes", 1, "--output", "adapted"]
+    clip = min(data.glob("video/london/*.mp4"))
+    yield "`adapt`: 242 frames of 352x288", [PROGRAM, "adapt", clip, "--output", "adapted"]
 
 
 def main() -> None:

@@ -14,8 +14,11 @@ def blank_frame(device: torch.device) -> Tensor:
 
 
 @contextlib.contextmanager
-def watching(layers: Iterable[nn.Module], watch: Callable[..., None]) -> Iterator[None]:
-    """Calls `watch(layer, inputs, output)` whenever one of the layers has run."""
+def watching(layers: Iterable[nn.Module], watch: Callable[..., Tensor | None]) -> Iterator[None]:
+    """Calls `watch(layer, inputs, output)` whenever one of the layers has run.
+
+    A tensor that it returns replaces the output.
+    """
     with contextlib.ExitStack() as hooks:
         for layer in layers:
             hooks.enter_context(layer.register_forward_hook(watch))

@@ -59,14 +59,14 @@ def local_folder(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def check_output(folder: Path, own: str | None = None) -> None:
-    """Training may take hours, so it never replaces a model, or anything but its checkpoint and its `own` entry."""
+def check_output(folder: Path, own: Sequence[str] = ()) -> None:
+    """Training may take hours, so it never replaces a model, or anything but its checkpoint and its `own` entries."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UsageError(f"cannot write to the folder {folder}: {error.strerror}") from error
-    held = {entry.name for entry in folder.iterdir()} - {own, Path(CHECKPOINT_FILE).with_suffix(".partial").name}
+    held = {entry.name for entry in folder.iterdir()} - {*own, Path(CHECKPOINT_FILE).with_suffix(".partial").name}
     if held and CHECKPOINT_FILE not in held:
         raise UsageError(f"{folder} is not empty; choose a new folder for --output")
 

@@ -41,6 +41,7 @@ class Recipe:
     frozen_pyramid: bool = False
     frozen_norms: bool = False  # batch norms keep their statistics
     start_share: float = 0.0  # of the starting weights, blended into the result
+    class_drift: float = 0.0  # the weight of a loss that holds each object's class to the starting weights' opinion
     prune: float = 0.0  # the share of the arithmetic to drop; the rest then imitates the whole model, not the labels
 
     def starting_at(self, rate: float) -> "Recipe":

@@ -11,11 +11,12 @@ from streetgrid.models.networks.street import Street
 from streetgrid.models.networks.widths import adopt
 from streetgrid.models.record import ModelRecord
 from streetgrid.models.training.batches import Batches
+from streetgrid.models.training.class_drift import KeepingClasses
 from streetgrid.models.training.new_classes import change_classes
 from streetgrid.models.training.pruning.distillation import Distillation
 from streetgrid.models.training.pruning.surgeon import prune
 from streetgrid.models.training.recipe import Recipe
-from streetgrid.models.training.state import Checkpoint, TrainingState
+from streetgrid.models.training.state import Checkpoint, Loss, TrainingState
 
 PRUNING_PICTURES = 384
 
@@ -25,7 +26,10 @@ log = logging.getLogger(__name__)
 def starting_state(
     recipe: Recipe, record: ModelRecord, pictures: Batches, device: str, saved: Checkpoint | None
 ) -> TrainingState:
-    network, loss = _starting_network(recipe, record, resumes=saved is not None), None
+    network = _starting_network(recipe, record, resumes=saved is not None)
+    loss: Loss | None = None
+    if recipe.class_drift:
+        loss = KeepingClasses(network, len(record.classes), recipe.class_drift, device)
     if recipe.prune:
         assert isinstance(network, Street)
         loss = Distillation(network, copy.deepcopy(network), device)

@@ -10,7 +10,7 @@ import numpy as np
 from streetgrid.models.catalog import load_predictor, open_model
 from streetgrid.models.training.validate import detect_examples
 from streetgrid.schemas.boxes import Detections, area, intersection, iou
-from streetgrid.schemas.classes import Kind
+from streetgrid.schemas.classes import ClassList, Kind
 from streetgrid.schemas.examples import Example
 from streetgrid.schemas.labels import Labels
 
@@ -22,6 +22,14 @@ LOG_EVERY_S = 20
 log = logging.getLogger(__name__)
 
 
+def same_object(found: Detections, boxes: np.ndarray, classes: np.ndarray, class_list: ClassList) -> np.ndarray:
+    """Returns whether each of a teacher's boxes, in rows, shows the same object as each of the others, in columns."""
+    is_person = np.append(class_list.kinds == Kind.PERSON, False)  # the last is for `ANY_CLASS`
+    # Teachers mix up cars, trucks and buses, but a rider is not the bicycle.
+    alike = is_person[found.classes][:, None] == is_person[classes]
+    return alike & (iou(found.boxes[:, None], boxes) > SAME_OBJECT)
+
+
 def complete(labels: Labels, found: Detections) -> Labels:
     """One image's labels with the teacher's boxes added, after which all classes are declared.
 
@@ -29,15 +37,9 @@ def complete(labels: Labels, found: Detections) -> Labels:
     doubtful to teach as an object, and too likely to teach as background.
     """
     found = found[np.argsort(-found.scores, kind="stable")]
-    is_person = np.append(labels.class_list.kinds == Kind.PERSON, False)  # the last is for `ANY_CLASS`
-
-    def same_object(boxes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        # Teachers mix up cars, trucks and buses, but a rider is not the bicycle.
-        alike = is_person[found.classes][:, None] == is_person[classes]
-        return alike & (iou(found.boxes[:, None], boxes) > SAME_OBJECT)
-
-    repeated = np.tril(same_object(found.boxes, found.classes), -1).any(axis=1)
-    found = found[np.flatnonzero(~repeated & ~same_object(labels.boxes, labels.classes).any(axis=1))]
+    repeated = np.tril(same_object(found, found.boxes, found.classes, labels.class_list), -1).any(axis=1)
+    labelled = same_object(found, labels.boxes, labels.classes, labels.class_list).any(axis=1)
+    found = found[np.flatnonzero(~repeated & ~labelled)]
     regions = labels[labels.ignore & (labels.classes < 0)].boxes
     in_region = (intersection(found.boxes[:, None], regions) > area(found.boxes)[:, None] / 2).any(axis=1)
     taught = (found.scores >= SURE) & ~np.isin(found.classes, list(labels.declared)) & ~in_region

@@ -18,9 +18,15 @@ def detect_examples(predictor: Predictor, examples: Sequence[Example], min_score
         yield from predictor.predict([decode_image(each.image) for each in examples[start : start + step]], min_score)
 
 
-def ap50_by_class(predictor: Predictor, examples: Sequence[Example]) -> dict[str, float | None]:
+def matches_by_class(predictor: Predictor, examples: Sequence[Example]) -> dict[str, list[Matches]]:
+    """Returns the verdicts on each class's detections, example by example."""
     parts = defaultdict(list)
     for example, found in zip(examples, detect_examples(predictor, examples, AP_FLOOR), strict=True):
         for name, matches in match(FrameDetections.stack([0], [found]), example.labels).items():
             parts[name].append(matches)
+    return parts
+
+
+def ap50_by_class(predictor: Predictor, examples: Sequence[Example]) -> dict[str, float | None]:
+    parts = matches_by_class(predictor, examples)
     return {name: Curve.of(ranked(Matches.join(each)), 0.5).average_precision() for name, each in parts.items()}

@@ -2,32 +2,43 @@
 
 import argparse
 import logging
+import shutil
 import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from streetgrid.models.catalog import load_predictor, open_model, open_trained
+import numpy as np
+
+from streetgrid.models.catalog import TrainedModel, load_predictor, open_model, open_trained
 from streetgrid.models.devices import choose_device
-from streetgrid.models.evaluation.curves import mean
 from streetgrid.models.extras import require_torch
-from streetgrid.models.training.adaptation import LEAST_OBJECTS, adaptation_recipe, agreement, only_present_classes
+from streetgrid.models.record import GRAPH_FILE, RECORD_FILE
+from streetgrid.models.training.adaptation import LEAST_OBJECTS, adaptation_recipe, label_frame, only_present_classes
 from streetgrid.models.training.arguments import number
 from streetgrid.models.training.command import check_output, local_folder
+from streetgrid.models.training.ensemble import Ensemble
+from streetgrid.models.training.gain import measure_gain
 from streetgrid.models.training.recipe import Budget
-from streetgrid.models.training.teacher import DEFAULT_TEACHER
 from streetgrid.pipeline.cli.train import read_examples
 from streetgrid.pipeline.report.wording import percent
-from streetgrid.schemas.errors import UsageError
+from streetgrid.schemas.errors import StreetgridError, UsageError
+from streetgrid.schemas.examples import Example
 from streetgrid.transforms.datasets.sampling import HELD_OUT, sample_frames
 from streetgrid.transforms.datasets.sets import LabelOptions
-from streetgrid.transforms.datasets.teaching import ANNOTATIONS, label_samples, save_labelled
+from streetgrid.transforms.datasets.teaching import ANNOTATIONS, Labelled, label_samples, save_labelled
 from streetgrid.transforms.observing.options import model_name
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.video.listing import Archive
 
-TEACHING, TRAINING = 0.45, 0.5  # shares of the time budget
-FRAMES_PER_MINUTE = {"cpu": 15, "cuda": 100}  # of the whole budget; the teacher's deadline may cut them short
-MAX_FRAMES = 2000
-FRAMES = "frames"
+LABELLING, TRAINING = 0.45, 0.5  # the largest shares of the time budget
+FRAMES_PER_MINUTE = {"cpu": 20, "cuda": 100}  # of the whole budget; the labelling's deadline may cut them short
+FEWEST_SAMPLED, MOST_SAMPLED = 150, 2000
+LEAST_TRAINED, LEAST_HELD = 64, 12  # frames; with fewer to train on, the model would get no 8-bit graph either
+MOST_EPOCHS = 20
+FRAMES, CANDIDATE = "frames", ".candidate"
+TEACHER_HELP = "a larger model that adds the objects which --model misses, such as hf:facebook/detr-resnet-50"
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +48,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("input", type=storage.canonical, metavar="INPUT", help="a video, a folder or a glob")
     add("--output", type=local_folder, required=True, metavar="MODEL", help="the folder for the model")
     add("--model", default="street", metavar="NAME", help="where to start (default street)")
-    add("--teacher", type=model_name, default=DEFAULT_TEACHER, metavar="NAME", help=f"default {DEFAULT_TEACHER}")
+    add("--teacher", type=model_name, metavar="NAME", help=TEACHER_HELP)
     add("--minutes", type=number(float, above=0), default=20, help="the time budget (default 20)")
     add("--seed", type=number(int, least=0), default=0)
     add("--device", choices=["auto", "cpu", "cuda"], default="auto")
@@ -47,52 +58,88 @@ def main(options: argparse.Namespace) -> int:
     require_torch("streetgrid adapt")
     from streetgrid.models.training.loop import train
 
-    check_output(options.output, own=FRAMES)
-    reading = LabelOptions(classes=open_trained(options.model).classes)
-    device, archive = choose_device(options.device), Archive.of(options.input)
-    training_folder, held_folder = (options.output.absolute() / FRAMES / name for name in ("train", "held-out"))
-    origin_file, origin = f"{training_folder.parent}/.origin", f"{options.input} by {options.teacher}"
-    if not (training_folder / ANNOTATIONS).exists():
-        storage.write_json(origin_file, origin)
-        _label(archive, options, device, training_folder, held_folder)
-    elif (before := storage.read_json(origin_file)) != origin:
-        raise UsageError(f"{options.output} holds frames labelled from {before}; choose a new folder for --output")
-
-    examples = only_present_classes(read_examples([str(training_folder)], reading))
+    check_output(options.output, own=(FRAMES, CANDIDATE))
+    start, device, output = open_trained(options.model), choose_device(options.device), options.output.absolute()
+    examples, held = _labelled_frames(start, options, device, output / FRAMES)
+    examples = only_present_classes(examples)
     if not examples[0].labels.declared:
         raise UsageError(
-            f"the teacher found under {LEAST_OBJECTS} objects of any class; give more footage or --minutes"
+            f"no model was written: the frames show under {LEAST_OBJECTS} objects of any class; "
+            "give busier footage, and a new folder for --output"
         )
-    held = read_examples([str(held_folder)], reading)
-    scores = [agreement(options.model, held, device)]
     recipe = adaptation_recipe(options.model, device, options.seed)
-    train(examples, [], recipe, Budget(TRAINING * options.minutes, None), device, options.output)
-    scores.append(agreement(str(options.output), held, device))
+    budget = Budget(TRAINING * options.minutes, -(-MOST_EPOCHS * len(examples) // recipe.batch_size))
+    train(examples, [], recipe, budget, device, output / CANDIDATE)
 
-    table = {name: [each[name] for each in scores] for name, ap in scores[0].items() if ap is not None}
-    table["mean"] = [mean(each.values()) for each in scores]
-    facts = {name: dict(zip(("before", "after"), pair, strict=True)) for name, pair in table.items()}
-    storage.write_json(f"{options.output.absolute()}/agreement.json", {"teacher": options.teacher, "ap50": facts}, 2)
-    print(f"Agreement with the teacher (AP50, not accuracy) on {len(held)} frames from times not trained on:\n")
-    print(f"  {'':10}  before   after")
-    for name, (first, second) in table.items():
-        print(f"  {name:10}  {percent(first):>6}  {percent(second):>6}")
-    print(f"\nModel:  streetgrid run VIDEOS --output out --model {options.output}")
+    before, after = (load_predictor(model, device) for model in (start, open_trained(str(output / CANDIDATE))))
+    gain = measure_gain(before, after, held, options.seed)
+    table = gain.ap | ({"mean": np.mean(list(gain.ap.values()), axis=0).tolist()} if gain.ap else {})
+    _print_agreement(table, len(held))
     print(f"Labels: {options.output / FRAMES} is model-labelled COCO JSON, to correct and give to streetgrid train")
+    if objection := gain.objection():
+        shutil.rmtree(output / CANDIDATE)
+        raise StreetgridError(
+            f"no model was written: {objection}; keep {options.model}, "
+            "or try more footage or --minutes, with a new folder for --output"
+        )
+    facts = {name: {"before": pair[0], "after": pair[1]} for name, pair in table.items()}
+    storage.write_json(f"{output / CANDIDATE}/agreement.json", {"teacher": _labellers(options), "ap": facts}, 2)
+    for file in sorted((output / CANDIDATE).iterdir(), key=lambda file: file.name == RECORD_FILE):
+        file.replace(output / file.name)  # the record goes last, since it marks the folder as a model
+    (output / CANDIDATE).rmdir()
+    print(f"Model:  streetgrid run VIDEOS --output out --model {options.output}")
     return 0
 
 
-def _label(
-    archive: Archive, options: argparse.Namespace, device: str, training_folder: Path, held_folder: Path
-) -> None:
-    teacher = load_predictor(open_model(options.teacher), device)
-    count = min(MAX_FRAMES, max(10, round(FRAMES_PER_MINUTE[device] * options.minutes)))
-    training, held = sample_frames(archive, count, options.seed)
-    log.info("Sampled %d frames to train on and %d to hold out", len(training), len(held))
-    started, seconds = time.monotonic(), 60 * TEACHING * options.minutes
-    parts = {
-        held_folder: label_samples(held, teacher, started + HELD_OUT * seconds),
-        training_folder: label_samples(training, teacher, started + seconds),
-    }
-    for folder, labelled in parts.items():
-        save_labelled(labelled, options.teacher, folder)
+def _labellers(options: argparse.Namespace) -> str:
+    return options.model + (f" and {options.teacher}" if options.teacher else "")
+
+
+def _labelled_frames(
+    start: TrainedModel, options: argparse.Namespace, device: str, folder: Path
+) -> tuple[list[Example], list[Example]]:
+    """Returns the frames to train on, and those held out. They are labelled first, unless the folder holds them."""
+    origin_file, origin = f"{folder}/.origin", f"{options.input} by {_labellers(options)}"
+    if not (folder / "train" / ANNOTATIONS).exists():
+        training, held = _label(start, options, device)
+        storage.write_json(origin_file, origin)
+        save_labelled(held, _labellers(options), folder / "held-out")
+        save_labelled(training, _labellers(options), folder / "train")
+    elif (before := storage.read_json(origin_file)) != origin:
+        raise UsageError(f"{options.output} holds frames labelled from {before}; choose a new folder for --output")
+    reading = LabelOptions(classes=start.classes)
+    return read_examples([str(folder / "train")], reading), read_examples([str(folder / "held-out")], reading)
+
+
+def _label(start: TrainedModel, options: argparse.Namespace, device: str) -> tuple[Labelled, Labelled]:
+    archive = Archive.of(options.input)
+    teacher = load_predictor(open_model(options.teacher), device) if options.teacher else None
+    ensemble = Ensemble(load_predictor(replace(start, graph_file=GRAPH_FILE), device))  # 8 bits would cost accuracy
+    count = min(MOST_SAMPLED, max(FEWEST_SAMPLED, round(FRAMES_PER_MINUTE[device] * options.minutes)))
+    early, late = sample_frames(archive, count, options.seed)
+    _require_frames(early, late, "the footage gives", "give longer footage")
+    log.info("Sampled %d frames to train on and %d to hold out", len(early), len(late))
+
+    label = partial(label_frame, ensemble=ensemble, teacher=teacher)
+    started, seconds = time.monotonic(), 60 * LABELLING * options.minutes
+    held = label_samples(late, label, started + HELD_OUT * seconds)
+    training = label_samples(early, label, started + seconds)
+    _require_frames(training, held, "there was time to label", "raise --minutes")
+    return training, held
+
+
+def _require_frames(training: Sequence[object], held: Sequence[object], cause: str, remedy: str) -> None:
+    if len(training) < LEAST_TRAINED or len(held) < LEAST_HELD:
+        raise UsageError(
+            f"no model was written: it takes {LEAST_TRAINED} frames to train on and {LEAST_HELD} to hold out, "
+            f"but {cause} only {len(training)} and {len(held)}; {remedy}"
+        )
+
+
+def _print_agreement(table: Mapping[str, Sequence[float]], frames: int) -> None:
+    if table:
+        print(f"Agreement with the model-made labels (AP, not accuracy) on {frames} frames that were held out:\n")
+        print(f"  {'':10}  before   after")
+        for name, (before, after) in table.items():
+            print(f"  {name:10}  {percent(before):>6}  {percent(after):>6}")
+        print()

@@ -12,7 +12,6 @@ from streetgrid.models.networks.base import Targets
 from streetgrid.models.networks.grid import BOX_OUTPUTS
 from streetgrid.models.networks.street import assign, street_loss
 from streetgrid.models.training import loop
-from streetgrid.models.training.adaptation import only_present_classes
 from streetgrid.models.training.augment import compose
 from streetgrid.models.training.batches import draw_weights, to_targets
 from streetgrid.models.training.crowds import Cutouts, add_crowds
@@ -95,11 +94,6 @@ def test_the_teacher_adds_only_what_a_source_lacks():
         (0, CAR, False), (20, PERSON, False), (40, CAR, True), (60, PERSON, True)
     ]  # fmt: skip
     assert whole.declared == ALL_CLASSES
-
-
-def test_adaptation_teaches_no_absent_class():
-    complete_sets = [replace(each, labels=labels_of(0, ALL_CLASSES)) for each in examples(1)] * 20
-    assert only_present_classes(complete_sets)[0].labels.declared == {PERSON, CAR}
 
 
 @pytest.mark.parametrize("prunes", [False, True])

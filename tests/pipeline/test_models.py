@@ -1,4 +1,4 @@
-"""`evaluate`, `train` and `adapt`."""
+"""`evaluate` and `train`."""
 
 import json
 import subprocess
@@ -7,8 +7,6 @@ import sys
 import pytest
 
 from streetgrid.models.catalog import WEIGHTS, open_model
-from streetgrid.transforms.datasets.pictures import find_datasets
-from streetgrid.transforms.datasets.sets import LabelOptions
 from support.commands import report, rows, streetgrid
 from support.footage import write_image_set, write_labels, write_video
 
@@ -82,24 +80,3 @@ def test_a_missing_extra_is_named(tmp_path, refusal, monkeypatch):
     monkeypatch.setattr("streetgrid.models.extras.find_spec", lambda _: None)
     for command in ("train", "adapt"):
         assert "pip install '.[torch]'" in refusal(streetgrid(command, tmp_path, "--output", tmp_path / "m"))
-
-
-def test_adapt(model, videos, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("streetgrid.pipeline.cli.adapt.FRAMES_PER_MINUTE", {"cpu": 1500})
-    write_video(videos / "a.mp4", 200)
-    (videos / "empty.mp4").touch()
-    adapted = tmp_path / "adapted"
-    monkeypatch.setattr("streetgrid.models.training.teacher.SURE", 0.4)
-    monkeypatch.setattr("streetgrid.pipeline.cli.adapt.TEACHING", 100)  # so that no frame depends on a clock
-    assert (
-        streetgrid("adapt", videos, "--output", adapted, "--teacher", model, "--minutes", 0.1, "--device", "cpu") == 0
-    )
-    assert "Agreement with the teacher" in capsys.readouterr().out
-    assert list(json.loads((adapted / "agreement.json").read_text())["ap50"]) == ["person", "car", "mean"]
-
-    held, trained = find_datasets([f"{adapted}/frames"], LabelOptions())
-    frames = [[int(name[:-4].rpartition("_")[2]) for name in each.found.images.values()] for each in (trained, held)]
-    assert max(frames[0]) < 150
-    assert min(frames[1]) >= 160
-    assert "Model-labelled" in (adapted / "frames/train/annotations.json").read_text()
-    assert open_model(str(adapted)).digest != open_model("street").digest

@@ -12,6 +12,7 @@ import numpy as np
 
 from streetgrid.models.images import encode_jpeg, resize
 from streetgrid.schemas.errors import InternalError, StreetgridError, UsageError
+from streetgrid.schemas.fit import AtMost
 from streetgrid.schemas.records import VideoFile
 from streetgrid.transforms.cameras.naming import CameraIndex, name_cameras
 from streetgrid.transforms.datasets.pictures import TRAINING_FIT, probe_video, video_pictures
@@ -43,7 +44,7 @@ def sample_frames(archive: Archive, count: int, seed: int) -> tuple[list[Sample]
             boundary = int(length * (1 - HELD_OUT))
             early = _evenly(0, int(length * (1 - HELD_OUT - GAP)), LOOKED_AT_PER_KEPT * each)
             late = _evenly(boundary, length, max(1, round(HELD_OUT * each)))
-            for frame, _, pixels in video_pictures(file.url, probe, early + late, TRAINING_FIT):
+            for frame, _, pixels in video_pictures(file.url, probe, early + late, AtMost(TRAINING_FIT)):
                 thumbnail = cv2.cvtColor(resize(pixels, (48, 27)), cv2.COLOR_RGB2GRAY).ravel()
                 (training if frame < boundary else held).append(
                     Sample(file.name, frame, encode_jpeg(pixels), thumbnail)

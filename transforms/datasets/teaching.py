@@ -1,13 +1,14 @@
-"""A teacher's labels for sampled frames, as a COCO data set that a person can correct."""
+"""Model-made labels for sampled frames, as a COCO data set that a person can correct."""
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from streetgrid.models.images import decode_image
-from streetgrid.models.predictor import Predictor
-from streetgrid.models.training.teacher import LOG_EVERY_S, UNSURE, complete
+from streetgrid.models.training.teacher import LOG_EVERY_S
 from streetgrid.schemas.labels import Labels
 from streetgrid.transforms.datasets.coco import to_coco
 from streetgrid.transforms.datasets.sampling import Sample
@@ -15,30 +16,31 @@ from streetgrid.transforms.plumbing import storage
 
 ANNOTATIONS = "annotations.json"
 
+Labelled = list[tuple[Sample, Labels]]
+
 log = logging.getLogger(__name__)
 
 
-def label_samples(samples: Sequence[Sample], teacher: Predictor, deadline: float) -> list[tuple[Sample, Labels]]:
-    """As many as the time allows, in order, and at least one."""
-    labelled: list[tuple[Sample, Labels]] = []
-    unlabelled = Labels.of([], [], [], [], declared=frozenset(), class_list=teacher.classes)
+def label_samples(samples: Sequence[Sample], label: Callable[[np.ndarray], Labels], deadline: float) -> Labelled:
+    """Labels the samples in order, until they or the time run out."""
+    labelled: Labelled = []
     logged = time.monotonic()
-    while len(labelled) < len(samples) and (not labelled or time.monotonic() < deadline):
-        batch = samples[len(labelled) : len(labelled) + teacher.detector.batch_size]
-        found = teacher.predict([decode_image(sample.image) for sample in batch], UNSURE)
-        labelled += [(sample, complete(unlabelled, each)) for sample, each in zip(batch, found, strict=True)]
+    for sample in samples:
+        if time.monotonic() > deadline:
+            break
+        labelled.append((sample, label(decode_image(sample.image))))
         if time.monotonic() - logged > LOG_EVERY_S:
             logged = time.monotonic()
-            log.info("The teacher has labelled %d frames", len(labelled))
+            log.info("Labelled %d frames", len(labelled))
     return labelled
 
 
-def save_labelled(labelled: Sequence[tuple[Sample, Labels]], teacher: str, folder: Path) -> None:
+def save_labelled(labelled: Labelled, labellers: str, folder: Path) -> None:
     images = []
     for position, (sample, labels) in enumerate(sorted(labelled, key=lambda each: each[0][:2])):
         name = f"{position:05}_{Path(sample.video).stem[:60]}_{sample.frame}.jpg".replace("\\", "_")
         storage.write(f"{folder}/images/{name}", sample.image)
         height, width = decode_image(sample.image).shape[:2]
         images.append((name, (width, height), labels))
-    description = f"Model-labelled by {teacher}. Boxes with iscrowd 1 are those that it was unsure of."
+    description = f"Model-labelled by {labellers}. Boxes with iscrowd 1 are the doubtful ones."
     storage.write_json(f"{folder}/{ANNOTATIONS}", to_coco(images, description), indent=1)
