@@ -19,7 +19,7 @@ SURE, UNSURE = 0.35, 0.15  # of the ensemble's scores, which are means over pass
 
 
 def adaptation_recipe(model: str, device: str, seed: int) -> Recipe:
-    """Returns a recipe that keeps what the model knows of other scenes: its classes, and its norms' statistics."""
+    """Returns a gentle recipe, so that the model keeps most of what it knows of other scenes."""
     recipe = replace(default_recipe(model, None, device, seed), zoom=(0.7, 1.4), mosaic=0.3, crowds=0, degrade=0.5)
     return replace(recipe, weight_decay=0, frozen_norms=True, start_share=0.3, class_drift=1)
 

@@ -10,7 +10,7 @@ from streetgrid.models.networks.tracing import watching
 
 
 class KeepingClasses:
-    """The network's own loss, through which labels can only raise or lower all the classes of a cell alike.
+    """Wraps a network's loss, so that labels change how sure a cell is of an object, but not which class it prefers.
 
     Otherwise footage that shows only cars raises the score of "car" on every vehicle, and trucks become cars. As the
     shared layers learn, the classes would still drift apart, so `class_drift` is added, against the starting network.

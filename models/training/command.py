@@ -14,6 +14,7 @@ from pathlib import Path
 from streetgrid.models.catalog import PEOPLE, open_trained
 from streetgrid.models.devices import choose_device
 from streetgrid.models.extras import require_torch
+from streetgrid.models.record import RECORD_FILE
 from streetgrid.models.training.arguments import number
 from streetgrid.models.training.recipe import CHECKPOINT_FILE, Budget, default_recipe, pruning_recipe, starting_record
 from streetgrid.models.training.split import hold_out
@@ -68,7 +69,8 @@ def check_output(folder: Path, own: Sequence[str] = ()) -> None:
         raise UsageError(f"cannot write to the folder {folder}: {error.strerror}") from error
     held = {entry.name for entry in folder.iterdir()} - {*own, Path(CHECKPOINT_FILE).with_suffix(".partial").name}
     if held and CHECKPOINT_FILE not in held:
-        raise UsageError(f"{folder} is not empty; choose a new folder for --output")
+        state = "already holds a model" if RECORD_FILE in held else "is not empty"
+        raise UsageError(f"{folder} {state}; choose a new folder for --output")
 
 
 def check_options(options: argparse.Namespace) -> None:

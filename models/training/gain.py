@@ -14,8 +14,10 @@ from streetgrid.models.training.validate import matches_by_class
 from streetgrid.schemas.classes import ANY_CLASS
 from streetgrid.schemas.examples import Example
 
+LEAST_GAIN = 0.005  # of the classes' mean AP; less is not worth what the model forgets
 MOST_LOSS = 0.03  # of any one class's AP
-RESAMPLES, CONFIDENCE = 100, 0.9
+STRETCHES = 12  # neighbouring frames are alike, so whole stretches of them are resampled
+RESAMPLES, CONFIDENCE = 200, 0.9
 
 
 class Gain(NamedTuple):
@@ -27,20 +29,19 @@ class Gain(NamedTuple):
     def objection(self) -> str | None:
         """Returns the reason not to keep the adapted model, or None if it is shown to be better."""
         if not self.ap:
-            return f"the held-out frames show under {LEAST_OBJECTS} objects of any class, too few to measure a gain"
+            return f"no class has {LEAST_OBJECTS} sure boxes in the held-out frames, so no gain can be measured"
         for name, (before, after) in self.ap.items():
             if before - after > MOST_LOSS:
                 return f"the class '{name}' got {100 * (before - after):.1f} points worse on the held-out frames"
+        if (gain := np.diff(list(self.ap.values())).mean()) < LEAST_GAIN:
+            return f"the mean changed by {100 * gain:+.1f} points, and it must gain {100 * LEAST_GAIN:.1f}"
         if self.confidence < CONFIDENCE:
-            return (
-                f"it was better in only {self.confidence:.0%} of resamples of the held-out frames, "
-                f"and {CONFIDENCE:.0%} are needed to rule out chance"
-            )
+            return "the gain varies so much among the held-out frames that it may be chance"
         return None
 
 
 def measure_gain(before: Predictor, after: Predictor, held: Sequence[Example], seed: int) -> Gain:
-    """Compares two models on labelled frames.
+    """Compares two models on labelled frames, which are in order of video and time.
 
     Doubtful boxes count as objects here. A model already finds nearly all that its own ensemble is sure of, so those
     alone could show no gain.
@@ -56,8 +57,9 @@ def measure_gain(before: Predictor, after: Predictor, held: Sequence[Example], s
     def scores(rows: Sequence[int]) -> np.ndarray:
         return np.array([[_ap([model[name][row] for row in rows]) for model in models] for name in names])
 
-    resamples = np.random.default_rng(seed).integers(len(held), size=(RESAMPLES, len(held))).tolist()
-    rises = [np.diff(scores(rows)).mean() > 0 for rows in resamples]
+    stretches = np.array_split(range(len(held)), STRETCHES)
+    resamples = np.random.default_rng(seed).integers(STRETCHES, size=(RESAMPLES, STRETCHES))
+    rises = [np.diff(scores([row for each in drawn for row in stretches[each]])).mean() > 0 for drawn in resamples]
     return Gain(dict(zip(names, map(tuple, scores(range(len(held))).tolist()), strict=True)), float(np.mean(rises)))
 
 

@@ -24,7 +24,7 @@ COMMANDS = {
     "evaluate": "Score one or more models on labelled images or video.",
     "study": "Compare person detectors at overlaps 0.5, 0.3 and 0.1, as Tabor et al. (2015) did.",
     "train": "Train or fine-tune a detector on labelled images or video.",
-    "adapt": "Fit a detector to your cameras, with no labels: it learns from its own closer looks at sampled frames.",
+    "adapt": "Fit a detector to your cameras, with no labels: it labels sampled frames itself, and trains on them.",
 }
 """Each is a module beside this one. Only the one that is asked for is imported, so that a query starts at once."""
 

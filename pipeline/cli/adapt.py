@@ -24,10 +24,16 @@ from streetgrid.models.training.recipe import Budget
 from streetgrid.pipeline.cli.train import read_examples
 from streetgrid.pipeline.report.wording import percent
 from streetgrid.schemas.errors import StreetgridError, UsageError
-from streetgrid.schemas.examples import Example
+from streetgrid.schemas.examples import Example, digest_of
 from streetgrid.transforms.datasets.sampling import HELD_OUT, sample_frames
 from streetgrid.transforms.datasets.sets import LabelOptions
-from streetgrid.transforms.datasets.teaching import ANNOTATIONS, Labelled, label_samples, save_labelled
+from streetgrid.transforms.datasets.teaching import (
+    ANNOTATIONS,
+    Labelled,
+    label_samples,
+    save_labelled,
+    without_fixtures,
+)
 from streetgrid.transforms.observing.options import model_name
 from streetgrid.transforms.plumbing import storage
 from streetgrid.transforms.video.listing import Archive
@@ -64,15 +70,18 @@ def main(options: argparse.Namespace) -> int:
     examples = only_present_classes(examples)
     if not examples[0].labels.declared:
         raise UsageError(
-            f"no model was written: the frames show under {LEAST_OBJECTS} objects of any class; "
+            f"no model was written: no class has {LEAST_OBJECTS} sure boxes on objects that move; "
             "give busier footage, and a new folder for --output"
         )
     recipe = adaptation_recipe(options.model, device, options.seed)
     budget = Budget(TRAINING * options.minutes, -(-MOST_EPOCHS * len(examples) // recipe.batch_size))
-    train(examples, [], recipe, budget, device, output / CANDIDATE)
+    folder = output / CANDIDATE / f"{digest_of(examples)}-{options.seed}"  # so that corrected labels start it anew
+    if not (folder / RECORD_FILE).exists():
+        train(examples, [], recipe, budget, device, folder)
 
-    before, after = (load_predictor(model, device) for model in (start, open_trained(str(output / CANDIDATE))))
-    gain = measure_gain(before, after, held, options.seed)
+    if (candidate := open_trained(str(folder))).graph_file == GRAPH_FILE:
+        start = replace(start, graph_file=GRAPH_FILE)  # or doing without 8 bits would pass for a gain
+    gain = measure_gain(load_predictor(start, device), load_predictor(candidate, device), held, options.seed)
     table = gain.ap | ({"mean": np.mean(list(gain.ap.values()), axis=0).tolist()} if gain.ap else {})
     _print_agreement(table, len(held))
     print(f"Labels: {options.output / FRAMES} is model-labelled COCO JSON, to correct and give to streetgrid train")
@@ -83,10 +92,10 @@ def main(options: argparse.Namespace) -> int:
             "or try more footage or --minutes, with a new folder for --output"
         )
     facts = {name: {"before": pair[0], "after": pair[1]} for name, pair in table.items()}
-    storage.write_json(f"{output / CANDIDATE}/agreement.json", {"teacher": _labellers(options), "ap": facts}, 2)
-    for file in sorted((output / CANDIDATE).iterdir(), key=lambda file: file.name == RECORD_FILE):
+    storage.write_json(f"{folder}/agreement.json", {"teacher": _labellers(options), "ap": facts}, 2)
+    for file in sorted(folder.iterdir(), key=lambda file: file.name == RECORD_FILE):
         file.replace(output / file.name)  # the record goes last, since it marks the folder as a model
-    (output / CANDIDATE).rmdir()
+    shutil.rmtree(output / CANDIDATE)
     print(f"Model:  streetgrid run VIDEOS --output out --model {options.output}")
     return 0
 
@@ -105,8 +114,10 @@ def _labelled_frames(
         storage.write_json(origin_file, origin)
         save_labelled(held, _labellers(options), folder / "held-out")
         save_labelled(training, _labellers(options), folder / "train")
-    elif (before := storage.read_json(origin_file)) != origin:
+    elif Path(origin_file).exists() and (before := storage.read_json(origin_file)) != origin:
         raise UsageError(f"{options.output} holds frames labelled from {before}; choose a new folder for --output")
+    else:
+        log.info("Using the frames that are already in %s; to sample anew, choose a new folder for --output", folder)
     reading = LabelOptions(classes=start.classes)
     return read_examples([str(folder / "train")], reading), read_examples([str(folder / "held-out")], reading)
 
@@ -117,7 +128,7 @@ def _label(start: TrainedModel, options: argparse.Namespace, device: str) -> tup
     ensemble = Ensemble(load_predictor(replace(start, graph_file=GRAPH_FILE), device))  # 8 bits would cost accuracy
     count = min(MOST_SAMPLED, max(FEWEST_SAMPLED, round(FRAMES_PER_MINUTE[device] * options.minutes)))
     early, late = sample_frames(archive, count, options.seed)
-    _require_frames(early, late, "the footage gives", "give longer footage")
+    _require_frames(early, late, "the footage gives", "give longer footage, in which things move")
     log.info("Sampled %d frames to train on and %d to hold out", len(early), len(late))
 
     label = partial(label_frame, ensemble=ensemble, teacher=teacher)
@@ -125,14 +136,15 @@ def _label(start: TrainedModel, options: argparse.Namespace, device: str) -> tup
     held = label_samples(late, label, started + HELD_OUT * seconds)
     training = label_samples(early, label, started + seconds)
     _require_frames(training, held, "there was time to label", "raise --minutes")
-    return training, held
+    labelled = without_fixtures(training + held)
+    return labelled[: len(training)], labelled[len(training) :]
 
 
 def _require_frames(training: Sequence[object], held: Sequence[object], cause: str, remedy: str) -> None:
     if len(training) < LEAST_TRAINED or len(held) < LEAST_HELD:
         raise UsageError(
-            f"no model was written: it takes {LEAST_TRAINED} frames to train on and {LEAST_HELD} to hold out, "
-            f"but {cause} only {len(training)} and {len(held)}; {remedy}"
+            f"no model was written: it takes {LEAST_TRAINED} different frames to train on "
+            f"and {LEAST_HELD} to hold out, but {cause} only {len(training)} and {len(held)}; {remedy}"
         )
 
 
@@ -142,4 +154,4 @@ def _print_agreement(table: Mapping[str, Sequence[float]], frames: int) -> None:
         print(f"  {'':10}  before   after")
         for name, (before, after) in table.items():
             print(f"  {name:10}  {percent(before):>6}  {percent(after):>6}")
-        print()
+        print(f"\nClasses with under {LEAST_OBJECTS} sure boxes in those frames are not checked.")

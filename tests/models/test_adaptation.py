@@ -138,10 +138,10 @@ def held_out(frames, is_sure=lambda _: True):
 @pytest.mark.parametrize(
     ("before", "after", "frames", "objection"),
     [
-        (missing(range(10)), missing(range(10)), 40, "better in only 0% of resamples"),
-        (missing([0, 1, 2]), missing([3, 4]), 40, "to rule out chance"),
+        (missing(range(10)), missing(range(10)), 40, "the mean changed by +0.0 points"),
+        (missing([0, 1, 2, 3]), missing(), 48, "may be chance"),
         (missing(range(20)), missing(buses=range(4)), 40, "the class 'bus' got 9.9 points worse"),
-        (missing(range(10)), missing(), 19, "under 20 objects"),
+        (missing(range(10)), missing(), 19, "no class has 20 sure boxes"),
     ],
 )
 def test_a_gain_that_is_unclear_or_harms_a_class_is_refused(before, after, frames, objection):
@@ -149,6 +149,6 @@ def test_a_gain_that_is_unclear_or_harms_a_class_is_refused(before, after, frame
 
 
 def test_finding_the_doubtful_objects_is_a_gain():
-    gain = measure_gain(missing(range(10)), missing(), held_out(40, is_sure=lambda frame: frame >= 10), seed=0)
+    gain = measure_gain(missing(range(0, 40, 4)), missing(), held_out(40, is_sure=lambda frame: frame % 4), seed=0)
     assert gain.ap == {"car": pytest.approx((0.75, 1), abs=0.01), "bus": (1, 1)}
     assert gain.objection() is None

@@ -46,7 +46,8 @@ def test_train_on_video_and_images_then_run(videos, out, tmp_path, refusal):
         "weights.safetensors",
     ]
     assert streetgrid("run", videos, "--output", out, "--model", trained, "--fps", 1) == 0
-    assert "is not empty" in refusal(streetgrid("train", videos, "--output", trained))
+    assert "already holds a model" in refusal(streetgrid("train", videos, "--output", trained))
+    assert "is not empty" in refusal(streetgrid("train", videos, "--output", videos))
 
 
 def test_prune_then_build_on_the_pruned_model(videos, out, tmp_path, monkeypatch):

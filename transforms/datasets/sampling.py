@@ -20,12 +20,14 @@ from streetgrid.transforms.video.listing import Archive
 
 MAX_VIDEOS = 100
 LOOKED_AT_PER_KEPT = 3
+SAME_PICTURE = 16  # levels of 255: noise changes no pixel of a thumbnail by more, and a moving object does
 HELD_OUT, GAP = 0.2, 0.05  # shares of each video: its end is held out, and what lies just before is not used
 
 log = logging.getLogger(__name__)
 
 
 class Sample(NamedTuple):
+    camera: str
     video: str
     frame: int
     image: bytes
@@ -37,7 +39,7 @@ def sample_frames(archive: Archive, count: int, seed: int) -> tuple[list[Sample]
     videos = _across_cameras(archive, min(MAX_VIDEOS, count), seed)
     training: list[Sample] = []
     held: list[Sample] = []
-    for file in videos:
+    for camera, file in videos:
         try:
             probe = probe_video(file.url)
             length, each = len(probe.pts), -(-count // len(videos))
@@ -45,9 +47,9 @@ def sample_frames(archive: Archive, count: int, seed: int) -> tuple[list[Sample]
             early = _evenly(0, int(length * (1 - HELD_OUT - GAP)), LOOKED_AT_PER_KEPT * each)
             late = _evenly(boundary, length, max(1, round(HELD_OUT * each)))
             for frame, _, pixels in video_pictures(file.url, probe, early + late, AtMost(TRAINING_FIT)):
-                thumbnail = cv2.cvtColor(resize(pixels, (48, 27)), cv2.COLOR_RGB2GRAY).ravel()
+                thumbnail = resize(pixels, (48, 27)).ravel()
                 (training if frame < boundary else held).append(
-                    Sample(file.name, frame, encode_jpeg(pixels), thumbnail)
+                    Sample(camera, file.name, frame, encode_jpeg(pixels), thumbnail)
                 )
         except InternalError:
             raise
@@ -56,7 +58,21 @@ def sample_frames(archive: Archive, count: int, seed: int) -> tuple[list[Sample]
     if not training:
         raise UsageError(f"no video in {archive.root} has frames enough to adapt to")
     random.Random(seed).shuffle(held)
-    return list(islice(most_varied_first(training), count)), held
+    training = without_repeats(list(islice(most_varied_first(training), count)))
+    return training, without_repeats(held, seen=training)
+
+
+def without_repeats(samples: Sequence[Sample], seen: Sequence[Sample] = ()) -> list[Sample]:
+    """Leaves out each sample that shows the same as an earlier or a `seen` one, as all of a frozen camera's do."""
+    earlier, kept = defaultdict(list), []
+    for sample in seen:
+        earlier[sample.camera].append(sample.thumbnail)
+    for sample in samples:
+        others = earlier[sample.camera]
+        if all(cv2.norm(sample.thumbnail, other, cv2.NORM_INF) > SAME_PICTURE for other in others):
+            others.append(sample.thumbnail)
+            kept.append(sample)
+    return kept
 
 
 def most_varied_first(samples: Sequence[Sample]) -> Iterator[Sample]:
@@ -70,13 +86,13 @@ def most_varied_first(samples: Sequence[Sample]) -> Iterator[Sample]:
         distances[chosen] = -1
 
 
-def _across_cameras(archive: Archive, most: int, seed: int) -> list[VideoFile]:
-    """Random videos, from each camera in turn."""
+def _across_cameras(archive: Archive, most: int, seed: int) -> list[tuple[str, VideoFile]]:
+    """Returns random videos with their cameras' names, from each camera in turn."""
     files = list(archive.videos())
     random.Random(seed).shuffle(files)
     by_camera, cameras = defaultdict(list), name_cameras([file.name for file in files], archive.root, CameraIndex(()))
     for file in files:
-        by_camera[cameras[file.name]].append(file)
+        by_camera[cameras[file.name]].append((cameras[file.name], file))
     return list(islice(filter(None, chain.from_iterable(zip_longest(*by_camera.values()))), most))
 
 
