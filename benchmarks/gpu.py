@@ -12,7 +12,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +26,6 @@ from streetgrid.models.detector import best_per_cell
 from streetgrid.models.devices import choose_device, count_cores
 from streetgrid.models.evaluation.curves import mean
 from streetgrid.models.images import encode_jpeg, resize
-from streetgrid.models.record import GRAPH_FILE
 from streetgrid.models.training.loop import train
 from streetgrid.models.training.recipe import Budget, default_recipe
 from streetgrid.models.training.validate import ap50_by_class
@@ -63,8 +61,7 @@ def parity(name: str, pictures: list[np.ndarray], device: str) -> Row:
     model = open_trained(name)
     size = model.record.fit.size(*pictures[0].shape[1::-1])
     frames, agreed = np.stack([resize(picture, size) for picture in pictures]), list[bool]()
-    in_floats = replace(model, graph_file=GRAPH_FILE)
-    on_cpu = in_floats.load("cpu", count_cores()).detect(frames, MIN_SCORE + SCORE_TOLERANCE)
+    on_cpu = model.in_floats().load("cpu", count_cores()).detect(frames, MIN_SCORE + SCORE_TOLERANCE)
     for ours, theirs in zip(on_cpu, model.load(device, 1).detect(frames, MIN_SCORE), strict=True):
         same = (iou(ours.boxes[:, None], theirs.boxes) > 0.9) & (ours.classes[:, None] == theirs.classes)
         agreed += (same & (abs(ours.scores[:, None] - theirs.scores) < SCORE_TOLERANCE)).any(axis=1).tolist()

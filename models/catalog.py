@@ -83,6 +83,10 @@ class TrainedModel:
         facts = repr(self.record.fit) + ("" if self.classes == STREET_CLASSES else repr(self.classes))
         return hashlib.sha256(self._read(self.graph_file) + facts.encode()).hexdigest()
 
+    def in_floats(self) -> "TrainedModel":
+        """Returns the same model, but with the float graph for a CPU to run, even if it has an 8-bit one."""
+        return replace(self, graph_file=GRAPH_FILE)
+
     def network(self) -> "Network":
         from streetgrid.models.networks.build import load_network
 
@@ -185,7 +189,7 @@ def _open_folder(name: str) -> TrainedModel:
     if name in ("street", *PEOPLE):
         return TrainedModel.open(str(WEIGHTS / name))
     if name == IN_FLOATS:
-        return replace(_open_folder("street"), graph_file=GRAPH_FILE)
+        return _open_folder("street").in_floats()
     if name in GRID_FITS:  # one set of weights, trained at all three sizes
         model = TrainedModel.open(str(WEIGHTS / "grid"))
         return replace(model, record=replace(model.record, fit=GRID_FITS[name]))

@@ -27,6 +27,12 @@ def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return shared / np.maximum(area(a) + area(b) - shared, 1e-12)
 
 
+def mirror_boxes(boxes: np.ndarray, width: int) -> np.ndarray:
+    """Returns where (n, 4) boxes lie once their picture, of the given width, is flipped from left to right."""
+    x1, y1, x2, y2 = boxes.T
+    return np.column_stack([width - x2, y1, width - x1, y2])
+
+
 def in_polygon(points: np.ndarray, polygon: Sequence[tuple[float, float]]) -> np.ndarray:
     """Whether each (x, y) lies inside, by counting the edges to its right."""
     x, y = points.T[..., None]

@@ -11,7 +11,7 @@ from streetgrid.models.devices import count_cores
 from streetgrid.models.images import decode_image
 from streetgrid.models.nms import Nms
 from streetgrid.models.people.windows import ASPECT, Scanner
-from streetgrid.schemas.boxes import Detections, area, intersection, iou
+from streetgrid.schemas.boxes import Detections, area, intersection, iou, mirror_boxes
 from streetgrid.schemas.classes import PERSON
 from streetgrid.schemas.errors import UsageError
 from streetgrid.schemas.examples import Example
@@ -62,9 +62,9 @@ class Samples:
         """Each also in a mirror."""
         for example in self._peopled:
             image = decode_image(example.image)
-            mirrored, width = np.ascontiguousarray(image[:, ::-1]), image.shape[1]
-            for x1, y1, x2, y2 in upright_people(example):
-                yield from ((image, np.array([x1, y1, x2, y2])), (mirrored, np.array([width - x2, y1, width - x1, y2])))
+            mirrored, boxes = np.ascontiguousarray(image[:, ::-1]), upright_people(example)
+            for box, mirrored_box in zip(boxes, mirror_boxes(boxes, image.shape[1]), strict=True):
+                yield from ((image, box), (mirrored, mirrored_box))
 
     def random_windows(self, count: int, rng: np.random.Generator) -> Iterator[Sample]:
         chosen = rng.permutation(len(self._backgrounds))[:MOST_SCANNED]

@@ -14,7 +14,7 @@ from streetgrid.schemas.boxes import Detections
 from streetgrid.schemas.examples import Example
 from streetgrid.schemas.labels import Labels
 
-LEAST_OBJECTS = 20  # with fewer, a class counts as absent
+LEAST_BOXES = 20  # with fewer sure boxes, a class counts as absent
 SURE, UNSURE = 0.35, 0.15  # of the ensemble's scores, which are means over passes, and so lower than a teacher's
 
 
@@ -44,5 +44,5 @@ def label_frame(image: np.ndarray, ensemble: Ensemble, teacher: Predictor | None
 def only_present_classes(examples: Sequence[Example]) -> list[Example]:
     """Declares only the classes that occur, so that no frame is a negative example for the others."""
     counts = Counter(index for each in examples for index in each.labels.classes[~each.labels.ignore].tolist())
-    present = frozenset(index for index, count in counts.items() if count >= LEAST_OBJECTS)
+    present = frozenset(index for index, count in counts.items() if count >= LEAST_BOXES)
     return [replace(example, labels=replace(example.labels, declared=present)) for example in examples]

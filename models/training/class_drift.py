@@ -9,7 +9,7 @@ from streetgrid.models.networks.base import Network, Targets
 from streetgrid.models.networks.tracing import watching
 
 
-class KeepingClasses:
+class ClassKeepingLoss:
     """Wraps a network's loss, so that labels change how sure a cell is of an object, but not which class it prefers.
 
     Otherwise footage that shows only cars raises the score of "car" on every vehicle, and trucks become cars. As the

@@ -1,11 +1,12 @@
-"""A model as its own teacher: its boxes at several sizes and in the mirror, fused, beat those of any one pass."""
+"""A model as its own teacher: it sees a picture at several sizes and in a mirror, and the boxes are fused."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from streetgrid.models.predictor import Predictor
-from streetgrid.schemas.boxes import Detections, iou
+from streetgrid.schemas.boxes import Detections, iou, mirror_boxes
 from streetgrid.schemas.classes import ClassList
 
 SCALES = (0.75, 1, 4 / 3)  # of the model's own input size
@@ -26,8 +27,7 @@ class Ensemble:
         mirrored, width, passes = np.ascontiguousarray(image[:, ::-1]), image.shape[1], []
         for predictor in self._predictors:
             plain, found = predictor.predict([image, mirrored], LEAST_SCORE)
-            boxes = found.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
-            passes += [plain, Detections.of(boxes, found.scores, found.classes)]
+            passes += [plain, replace(found, boxes=mirror_boxes(found.boxes, width))]
         return fuse(passes, self.classes)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from streetgrid.models.evaluation.curves import Curve, mean, ranked
 from streetgrid.models.evaluation.matching import COCO_OVERLAPS, Matches
 from streetgrid.models.predictor import Predictor
-from streetgrid.models.training.adaptation import LEAST_OBJECTS, only_present_classes
+from streetgrid.models.training.adaptation import LEAST_BOXES, only_present_classes
 from streetgrid.models.training.validate import matches_by_class
 from streetgrid.schemas.classes import ANY_CLASS
 from streetgrid.schemas.examples import Example
@@ -29,7 +29,7 @@ class Gain(NamedTuple):
     def objection(self) -> str | None:
         """Returns the reason not to keep the adapted model, or None if it is shown to be better."""
         if not self.ap:
-            return f"no class has {LEAST_OBJECTS} sure boxes in the held-out frames, so no gain can be measured"
+            return f"no class has {LEAST_BOXES} sure boxes in the held-out frames, so no gain can be measured"
         for name, (before, after) in self.ap.items():
             if before - after > MOST_LOSS:
                 return f"the class '{name}' got {100 * (before - after):.1f} points worse on the held-out frames"

@@ -11,7 +11,7 @@ from streetgrid.models.networks.street import Street
 from streetgrid.models.networks.widths import adopt
 from streetgrid.models.record import ModelRecord
 from streetgrid.models.training.batches import Batches
-from streetgrid.models.training.class_drift import KeepingClasses
+from streetgrid.models.training.class_drift import ClassKeepingLoss
 from streetgrid.models.training.new_classes import change_classes
 from streetgrid.models.training.pruning.distillation import Distillation
 from streetgrid.models.training.pruning.surgeon import prune
@@ -29,7 +29,7 @@ def starting_state(
     network = _starting_network(recipe, record, resumes=saved is not None)
     loss: Loss | None = None
     if recipe.class_drift:
-        loss = KeepingClasses(network, len(record.classes), recipe.class_drift, device)
+        loss = ClassKeepingLoss(network, len(record.classes), recipe.class_drift, device)
     if recipe.prune:
         assert isinstance(network, Street)
         loss = Distillation(network, copy.deepcopy(network), device)

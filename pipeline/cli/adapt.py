@@ -5,7 +5,6 @@ import logging
 import shutil
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from streetgrid.models.catalog import TrainedModel, load_predictor, open_model, 
 from streetgrid.models.devices import choose_device
 from streetgrid.models.extras import require_torch
 from streetgrid.models.record import GRAPH_FILE, RECORD_FILE
-from streetgrid.models.training.adaptation import LEAST_OBJECTS, adaptation_recipe, label_frame, only_present_classes
+from streetgrid.models.training.adaptation import LEAST_BOXES, adaptation_recipe, label_frame, only_present_classes
 from streetgrid.models.training.arguments import number
 from streetgrid.models.training.command import check_output, local_folder
 from streetgrid.models.training.ensemble import Ensemble
@@ -70,7 +69,7 @@ def main(options: argparse.Namespace) -> int:
     examples = only_present_classes(examples)
     if not examples[0].labels.declared:
         raise UsageError(
-            f"no model was written: no class has {LEAST_OBJECTS} sure boxes on objects that move; "
+            f"no model was written: no class has {LEAST_BOXES} sure boxes on objects that move; "
             "give busier footage, and a new folder for --output"
         )
     recipe = adaptation_recipe(options.model, device, options.seed)
@@ -80,7 +79,7 @@ def main(options: argparse.Namespace) -> int:
         train(examples, [], recipe, budget, device, folder)
 
     if (candidate := open_trained(str(folder))).graph_file == GRAPH_FILE:
-        start = replace(start, graph_file=GRAPH_FILE)  # or doing without 8 bits would pass for a gain
+        start = start.in_floats()  # floats beat 8 bits with no training, and that must not pass for a gain
     gain = measure_gain(load_predictor(start, device), load_predictor(candidate, device), held, options.seed)
     table = gain.ap | ({"mean": np.mean(list(gain.ap.values()), axis=0).tolist()} if gain.ap else {})
     _print_agreement(table, len(held))
@@ -125,7 +124,7 @@ def _labelled_frames(
 def _label(start: TrainedModel, options: argparse.Namespace, device: str) -> tuple[Labelled, Labelled]:
     archive = Archive.of(options.input)
     teacher = load_predictor(open_model(options.teacher), device) if options.teacher else None
-    ensemble = Ensemble(load_predictor(replace(start, graph_file=GRAPH_FILE), device))  # 8 bits would cost accuracy
+    ensemble = Ensemble(load_predictor(start.in_floats(), device))  # 8 bits would cost accuracy
     count = min(MOST_SAMPLED, max(FEWEST_SAMPLED, round(FRAMES_PER_MINUTE[device] * options.minutes)))
     early, late = sample_frames(archive, count, options.seed)
     _require_frames(early, late, "the footage gives", "give longer footage, in which things move")
@@ -154,4 +153,4 @@ def _print_agreement(table: Mapping[str, Sequence[float]], frames: int) -> None:
         print(f"  {'':10}  before   after")
         for name, (before, after) in table.items():
             print(f"  {name:10}  {percent(before):>6}  {percent(after):>6}")
-        print(f"\nClasses with under {LEAST_OBJECTS} sure boxes in those frames are not checked.")
+        print(f"\nClasses with under {LEAST_BOXES} sure boxes in those frames are not checked.")

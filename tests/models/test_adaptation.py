@@ -11,7 +11,7 @@ from streetgrid.models.images import encode_jpeg
 from streetgrid.models.predictor import Predictor
 from streetgrid.models.training.adaptation import label_frame, only_present_classes
 from streetgrid.models.training.batches import to_targets
-from streetgrid.models.training.class_drift import KeepingClasses, class_drift
+from streetgrid.models.training.class_drift import ClassKeepingLoss, class_drift
 from streetgrid.models.training.ensemble import Ensemble, fuse
 from streetgrid.models.training.gain import measure_gain
 from streetgrid.models.training.recipe import STREET_FIT, STREET_NMS
@@ -98,7 +98,7 @@ def test_labels_move_all_classes_alike_and_favouring_one_costs(name):
     network, frames = open_trained(name).network().eval(), torch.zeros(1, 288, 288, 3, dtype=torch.uint8)
     targets, loss = (
         to_targets([Labels.of([0], [[90, 90, 200, 160]], [CAR], [False])]),
-        KeepingClasses(network, 6, 2, "cpu"),
+        ClassKeepingLoss(network, 6, 2, "cpu"),
     )
     loss(frames, targets).backward()
     for layer in network.class_layers():
